@@ -1,0 +1,1 @@
+"""From files to sessions of facts over a vocabulary that only grows."""

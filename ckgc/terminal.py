@@ -1,0 +1,64 @@
+"""The terminal: tables, and progress bars that are silent unless a command switches them on."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
+
+Item = TypeVar("Item")
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
+
+
+@contextmanager
+def shown() -> Iterator[None]:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+        token = _bars.set(bars)
+        try:
+            yield
+        finally:
+            _bars.reset(token)
+
+
+def track(items: Iterable[Item], description: str) -> Iterator[Item]:
+    bars = _bars.get()
+    if bars is None:
+        yield from items
+        return
+    task = bars.add_task(description, total=None)
+    try:
+        yield from bars.track(items, task_id=task)
+    finally:
+        bars.remove_task(task)
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "–" if value is None else printable(str(value))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, title in enumerate(header):
+        numeric = any(isinstance(row[position], int | float) for row in rows)
+        result.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*(Text(cell(value)) for value in row))
+    return result
