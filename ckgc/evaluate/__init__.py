@@ -1,0 +1,1 @@
+"""Filtered ranking in both protocols, and the metrics made of it."""

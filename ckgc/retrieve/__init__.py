@@ -1,0 +1,1 @@
+"""The embedding model that ranks every entity, and how it learns a session."""

@@ -1,0 +1,20 @@
+"""Where a session's new entities lie in its graph: how far from the old ones, and how central."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from ckgc.data.facts import Facts, Ids
+
+
+def hops_from_old(facts: Facts, entities: int, old_entities: int) -> Ids:
+    """Each entity's distance to the old graph. Those that do not reach it come one hop after the last."""
+    links = sparse.coo_array((np.ones(len(facts)), (facts[:, 0], facts[:, 2])), shape=(entities, entities))
+    hops = csgraph.dijkstra(links, directed=False, indices=np.arange(old_entities), unweighted=True, min_only=True)
+    reached = np.isfinite(hops)
+    return np.where(reached, hops, hops[reached].max(initial=0) + 1).astype(np.int64)
+
+
+def centrality(facts: Facts, entities: int) -> np.ndarray:
+    """Each entity's degree in the session's graph."""
+    return np.bincount(facts[:, ::2].ravel(), minlength=entities)
