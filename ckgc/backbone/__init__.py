@@ -1,0 +1,1 @@
+"""The frozen causal language model: loading it, fitting it in memory, and running prompts that share prefixes."""

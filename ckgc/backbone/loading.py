@@ -1,0 +1,153 @@
+"""Loading a backbone: from safetensors, never with the checkpoint's own code, and only if it fits and packs."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import torch
+import transformers
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    BitsAndBytesConfig,
+    GlmForCausalLM,
+    PreTrainedConfig,
+)
+
+from ckgc.backbone import chatglm, memory
+from ckgc.backbone.model import Backbone
+from ckgc.backbone.tokenizers import HubTokenizer, Tokenizer
+from ckgc.errors import UserError
+from ckgc.hardware import has_bf16
+from ckgc.settings import BackboneSettings
+
+SMALL_FILES = ["*.json", "*.txt", "*.model"]
+
+
+def fetch(model: str, weights: bool = True) -> Path:
+    """The model's folder, downloaded unless it is local or cached."""
+    if Path(model).expanduser().is_dir():
+        return Path(model).expanduser()
+    try:
+        patterns = [*SMALL_FILES, *(["model*.safetensors"] if weights else [])]
+        return Path(huggingface_hub.snapshot_download(model, allow_patterns=patterns, ignore_patterns=["*/*"]))
+    except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
+        raise UserError(
+            f"The model {model} is not a folder and cannot be downloaded ({str(error).splitlines()[0]}). "
+            "Check its name and your connection, or download it elsewhere and give its folder."
+        ) from None
+
+
+def read_config(model: str) -> tuple[PreTrainedConfig, bool]:
+    """The model's native configuration, and whether its checkpoint has ChatGLM's layout."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    folder = fetch(model, weights=False)
+    try:
+        original = json.loads((folder / "config.json").read_text("utf-8"))
+        if original.get("model_type") == "chatglm":
+            return chatglm.native_config(original), True
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{model} is not a model that transformers runs without remote code: {str(error).splitlines()[0]}"
+        ) from None
+    if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or not hasattr(config, "hidden_size"):
+        raise UserError(f"{model} is a {config.model_type}, not a text-only causal language model.")
+    return config, False
+
+
+def dtype_of(settings: BackboneSettings, device: torch.device) -> torch.dtype:
+    return (
+        torch.bfloat16 if settings.dtype == "bf16" or (settings.dtype == "auto" and has_bf16(device)) else torch.float32
+    )
+
+
+def identity(settings: BackboneSettings, device: torch.device) -> list[object]:
+    """What a cached result of this backbone depends on: the hub's revision, or a folder's files as they are now."""
+    name = settings.for_device(device.type).model or ""
+    folder = fetch(name, weights=False)
+    local = Path(name).is_dir()
+    version = (
+        [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir())]
+        if local
+        else folder.name
+    )
+    return [name, version, str(dtype_of(settings, device)), settings.quantize]
+
+
+def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
+    name = settings.for_device(device.type).model or ""
+    config, is_chatglm = read_config(name)
+    dtype = dtype_of(settings, device)
+    plan = memory.plan(
+        memory.footprint(config, dtype, settings.quantize), settings, device.type, memory.capacity(device)
+    )
+    folder = fetch(name)
+    if not any(folder.glob("*.safetensors")):
+        raise UserError(f"{name} has no safetensors weights. Pickled weights are not loaded.")
+
+    options: dict[str, Any] = {
+        "config": config,
+        "dtype": dtype,
+        "device_map": {"": device},
+        "output_loading_info": True,
+    }
+    if settings.quantize == "nf4":
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+    tokenizer: Tokenizer
+    if is_chatglm:
+        model, info = GlmForCausalLM.from_pretrained(None, state_dict=chatglm.native_weights(folder, config), **options)
+        tokenizer = chatglm.ChatGlmTokenizer(folder)
+    else:
+        model, info = AutoModelForCausalLM.from_pretrained(
+            folder, use_safetensors=True, trust_remote_code=False, **options
+        )
+        tokenizer = HubTokenizer(AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
+    if info["missing_keys"]:
+        raise UserError(
+            f"{name} lacks weights that a causal language model needs, such as {min(info['missing_keys'])}."
+        )
+    return prepared(Backbone(name, model, tokenizer, plan))
+
+
+def prepared(backbone: Backbone) -> Backbone:
+    backbone.model.eval().requires_grad_(False)
+    for module in backbone.model.modules():
+        # Else bitsandbytes repacks the weights at the first evaluation, and no gradient passes them again.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    if backbone.plan.checkpointing:
+        backbone.model.gradient_checkpointing_enable({"use_reentrant": False})
+    _check_packing(backbone)
+    return backbone
+
+
+@torch.no_grad()
+def _check_packing(backbone: Backbone) -> None:
+    """Refuse a model whose logits for a prompt change when a row's worth of others comes between its tokens."""
+    random = np.random.default_rng(0)
+    vocabulary, length = backbone.model.config.vocab_size, min(12, backbone.longest_prompt)
+    prompts = random.integers(vocabulary, size=(backbone.row_length // length, length))
+    prompts[:, :3] = prompts[0, :3]
+    ordered = sorted(prompts.tolist())
+    alone = backbone.model(torch.tensor(ordered[-2:], device=backbone.device), use_cache=False).logits[:, -1].float()
+    try:
+        states = backbone.states(backbone.pack(ordered, backbone.row_length))[-2:]
+        packed = backbone.model.get_output_embeddings()(states.to(backbone.dtype)).float()
+        error = float((packed - alone).norm() / alone.norm())
+    except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as failure:
+        if isinstance(failure, torch.OutOfMemoryError):
+            raise
+        error = float("inf")
+    if not error < (1e-3 if backbone.dtype == torch.float32 else 0.08):
+        raise UserError(
+            f"{backbone.name} ({backbone.model.config.model_type}) cannot be the backbone: "
+            "it does not give its own logits "
+            "for prompts packed with a mask and positions. Llama, Qwen3, GLM and GPT-2 models do."
+        )

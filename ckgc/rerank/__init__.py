@@ -1,0 +1,1 @@
+"""Second-stage models that reorder the retriever's best candidates."""

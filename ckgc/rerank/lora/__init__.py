@@ -1,0 +1,1 @@
+"""Schema-LoRA and Session-LoRA: a language model judges each candidate."""
