@@ -1,0 +1,3 @@
+from ckgc.cli import app
+
+app(prog_name="ckgc")
