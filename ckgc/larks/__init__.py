@@ -1,0 +1,1 @@
+"""LarKS: what the backbone knows of entities and relations, as guidance for the retriever."""
