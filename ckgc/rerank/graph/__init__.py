@@ -1,0 +1,1 @@
+"""A reranker that looks at the kept graph: relation paths, and what similar entities have."""
