@@ -49,7 +49,7 @@ def to_bytes(parts: Parts) -> bytes:
 def from_bytes(blob: bytes) -> Parts:
     header = json.loads(blob[8 : 8 + int.from_bytes(blob[:8], "little")])
     texts = json.loads(header["__metadata__"]["parts"])
-    parts = {name: {} if name.endswith(TENSORS) else text for name, text in texts.items()}
+    parts: Parts = {name: {} if name.endswith(TENSORS) else text for name, text in texts.items()}
     for full_name, tensor in sorted(safetensors.torch.load(blob).items()):
         name, _, key = full_name.partition(":")
         parts[name][key] = tensor

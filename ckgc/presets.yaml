@@ -64,7 +64,6 @@ transe-200:
     strategy.name=incde:
       retriever.batch_size: 2048
       retriever.patience: 5
-      retriever.check_every: 2
       strategy.frozen_epochs: 20
       strategy.weight: 0.01
     strategy.name=fastkge: {strategy.learning_rate: 0.1}

@@ -1,8 +1,11 @@
 """Loading a backbone: from safetensors, never with the checkpoint's own code, and only if it fits and packs."""
 
+import importlib
 import json
+import logging
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import huggingface_hub
 import numpy as np
@@ -79,7 +82,15 @@ def identity(settings: BackboneSettings, device: torch.device) -> list[object]:
     return [name, version, str(dtype_of(settings, device)), settings.quantize]
 
 
+def import_bitsandbytes() -> None:
+    """PEFT imports it for any adapter. On some CPUs it then asks the hub for compiled code, which must not run."""
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    with mock.patch("kernels.get_kernel", side_effect=ImportError):
+        importlib.import_module("bitsandbytes")
+
+
 def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
+    import_bitsandbytes()
     name = settings.for_device(device.type).model or ""
     config, is_chatglm = read_config(name)
     dtype = dtype_of(settings, device)

@@ -18,11 +18,7 @@ for command in (sweeps.sweep, runs.train, runs.update, runs.evaluate, runs.predi
     app.command()(command)
 
 data_app = typer.Typer(help="Benchmarks, checks, and your own graph cut into sessions.", **_OPTIONS)
-for name, data_command in {
-    "list": data.list_benchmarks,
-    "get": data.get,
-    "inspect": data.inspect,
-    "split": data.split,
-}.items():
-    data_app.command(name)(data_command)
+data_app.command("list")(data.list_benchmarks)
+for data_command in (data.get, data.inspect, data.split):
+    data_app.command()(data_command)
 app.add_typer(data_app, name="data")

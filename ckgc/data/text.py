@@ -59,7 +59,7 @@ def blocks(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
         text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
         while block := text.read(BLOCK):
             block += text.readline(MAX_LINE + 1)
-            is_open, rest = block.count('"') % 2, []
+            is_open, rest = block.count('"') % 2, list[str]()
             while is_open and len(rest) < SAMPLE_LINES:  # A quoted cell may go on over the next lines.
                 rest.append(text.readline(MAX_LINE + 1))
                 is_open ^= rest[-1].count('"') % 2

@@ -112,7 +112,7 @@ def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`scores.topk(count)`, several times as fast: the best lie in the `count` groups with the best maxima."""
     size = int((scores.shape[1] / count) ** 0.5)
     if size < 3:
-        return tuple(scores.topk(count))
+        return scores.topk(count)
     groups = scores.shape[1] // size
     best_groups = scores[:, : size * groups].unflatten(1, (size, groups)).amax(1).topk(count, sorted=False).indices
     members = best_groups[:, None] + groups * torch.arange(size, device=scores.device)[:, None]

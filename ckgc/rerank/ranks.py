@@ -92,7 +92,7 @@ def reranked_ranks(
     theirs, rivals = placed.windows.scores[:, proposed][placed.slots], placed.rivals[:, proposed]
     ranks = retriever_ranks + (rivals * (1 + np.sign(answer_scores[:, None] - theirs)) / 2).sum(1)
 
-    inside, chosen = placed.is_answer.any(1), placed.with_answer()
+    inside, chosen = placed.is_answer.sum(1) > 0, placed.with_answer()
     scores = rescored(reranker, chosen.windows)
     moved = (chosen.is_answer & np.isfinite(scores)[chosen.slots]).any(1)
     inside[inside] = moved

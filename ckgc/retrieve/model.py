@@ -45,8 +45,8 @@ class Model:
     @torch.no_grad()
     def vectors(self, queries: Tensor) -> Tensor:
         """[n, 2+] rows that start (entity, directed relation), to [n, dim]."""
-        rows = (self.weights[table].index_select(0, queries[:, column]) for column, table in enumerate(TABLES))
-        vectors = self.scorer.query(*rows, self.weights)
+        entities, relations = (self.weights[table].index_select(0, queries[:, at]) for at, table in enumerate(TABLES))
+        vectors = self.scorer.query(entities, relations, self.weights)
         return self.guide(queries, vectors) if self.guide else vectors
 
     @torch.no_grad()

@@ -52,7 +52,7 @@ class Trainer:
         for weight in self.network:
             weight.requires_grad_(not any(stage.frozen.values()))
         trained = [*(self.weights[table] for table in TABLES), *self.accumulators.values(), *self.dense]
-        best_score, best, checks_since = -1.0, [], 0
+        best_score, best, checks_since = -1.0, list[Tensor](), 0
         for epoch in track(range(stage.epochs), f"Session {self.lesson.session}: retriever"):
             self._train_epoch(stage, objective, epoch / max(stage.epochs - 1, 1))
             self.strategy.end_epoch()

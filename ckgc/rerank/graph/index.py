@@ -3,28 +3,31 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Ids, both_directions, distinct, query_keys
+from ckgc.data.facts import both_directions, distinct, query_keys
+
+Indices = NDArray[np.int32]
 
 
 class Graph(NamedTuple):
     """Edges in both directions, sorted. A group is the edges of one entity with one directed relation."""
 
-    neighbours: Ids
+    neighbours: Indices
     """[edges]."""
-    edge_relations: Ids
-    sharers: Ids
+    edge_relations: Indices
+    sharers: Indices
     """[edges]: the group of all entities that have this edge's relation to this edge's neighbour."""
-    group_starts: Ids
+    group_starts: Indices
     """[groups + 1], into the edges."""
-    group_relations: Ids
-    group_entities: Ids
-    entity_groups: Ids
+    group_relations: Indices
+    group_entities: Indices
+    entity_groups: Indices
     """[entities + 1], into the groups."""
-    by_relation: Ids
+    by_relation: Indices
     """[groups]: the groups, ordered by relation."""
-    relation_starts: Ids
+    relation_starts: Indices
     """[directed relations + 1], into `by_relation`."""
 
 

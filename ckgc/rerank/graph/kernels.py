@@ -112,7 +112,7 @@ def learn_rules(graph: Graph, relation: int, groups: Array) -> tuple[Array, Arra
         is_answer[answers] = True
         count, tally = walk(graph, graph.group_entities[group], paths), 0
         for path in range(1, count):
-            tally += 1 + (np.int64(is_answer[paths[path, ENTITY]]) << 32)
+            tally += 1 + is_answer[paths[path, ENTITY]] * 2**32
             if path + 1 == count or paths[path + 1, KIND] != paths[path, KIND]:
                 tallies[paths[path, KIND]] = tallies.get(paths[path, KIND], 0) + tally
                 tally = 0

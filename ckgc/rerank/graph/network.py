@@ -67,9 +67,8 @@ def fit(features: Tensor, placed: Placed, relations: int, seed: int) -> Network 
     network.mean, network.spread = sample.mean(0), sample.std(0).clamp(min=0.1)
 
     layers = [weight for weight in network.parameters() if weight is not network.by_relation]
-    optimizer = torch.optim.AdamW(
-        [{"params": layers}, {"params": [network.by_relation], "weight_decay": 0.3}], weight_decay=0.03, fused=True
-    )
+    optimizer = torch.optim.AdamW(layers, weight_decay=0.03, fused=True)
+    optimizer.add_param_group({"params": [network.by_relation], "weight_decay": 0.3})
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, LEARNING_RATE, total_steps=len(batches), pct_start=0.1, cycle_momentum=False
     )

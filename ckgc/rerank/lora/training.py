@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,7 +41,7 @@ class AdapterTrainer:
     def __post_init__(self) -> None:
         self.session = self.live.get(SESSION, {})
         # The Schema-LoRA's B is its basis, and stays frozen.
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [a for a, _ in self.live.get(SCHEMA, {}).values()], "lr": self.settings.schema_learning_rate},
             {
                 "params": [factor for pair in self.session.values() for factor in pair],

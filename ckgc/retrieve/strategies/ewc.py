@@ -9,7 +9,7 @@ from ckgc.settings import StrategySettings
 
 
 class EwcOptions(StrategySettings):
-    weight: Later = 1.0
+    weight: Later = 3.0
     """The weight of the pull."""
 
 

@@ -12,7 +12,7 @@ from ckgc.settings import NOT_IN_FIRST_SESSION, StrategySettings
 
 
 class IncDeOptions(StrategySettings):
-    weight: Later = 3.0
+    weight: Later = 10.0
     """The weight of the distillation."""
     frozen_epochs: Annotated[int, Field(ge=0), NOT_IN_FIRST_SESSION] = 2
     """Epochs at the start of each layer in which the old rows are frozen."""

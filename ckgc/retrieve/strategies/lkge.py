@@ -8,7 +8,7 @@ from ckgc.settings import StrategySettings
 
 
 class LkgeOptions(StrategySettings):
-    pull: Later = 10.0
+    pull: Later = 3.0
     """The weight of the pull to the old rows."""
     rebuild: Later = 0.1
     """The weight of the mean squared distance between the rows and their rebuilt values."""

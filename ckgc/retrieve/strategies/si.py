@@ -11,7 +11,7 @@ from ckgc.settings import Rate, StrategySettings
 
 
 class SiOptions(StrategySettings):
-    weight: Later = 0.3
+    weight: Later = 0.5
     """The weight of the pull."""
     damping: Rate = 0.1
     """ξ, which bounds the importance of a number that hardly moved."""

@@ -1,0 +1,1 @@
+"""Tables and plots from sweeps and runs. Only their JSON files are read."""

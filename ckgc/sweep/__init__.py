@@ -1,0 +1,1 @@
+"""Searching settings on Ray Tune. This is the only package that imports Ray."""

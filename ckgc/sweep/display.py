@@ -1,0 +1,120 @@
+"""A sweep in the terminal: its live table and its leaderboard."""
+
+import io
+import logging
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
+
+from rich.live import Live
+from rich.table import Table
+
+from ckgc import terminal
+from ckgc.evaluate.metrics import Metrics
+from ckgc.journal import Trial
+
+if TYPE_CHECKING:
+    from ckgc.sweep.referee import Referee
+
+log = logging.getLogger(__name__)
+
+ROWS = 16
+
+
+def spread(figure: Metrics) -> str:
+    return "–" if figure["mean"] is None else f"{figure['mean']:.4f} ± {figure['std']:.4f}"
+
+
+def leaderboard(trials: list[Trial], running_first: bool = False) -> Table:
+    """Within a data set, the trials that got furthest come first, and the best among those."""
+    order = sorted(
+        (trial for trial in trials if trial.steps or trial.error),
+        key=lambda trial: (
+            running_first and trial.is_over,
+            trial.data,
+            -len(trial.steps),
+            -(trial.valid()["mean"] or 0),
+        ),
+    )
+    tested = [trial for trial in order if trial.tests]
+    shown = [trial for place, trial in enumerate(order) if place < ROWS or trial.tests]
+    labels = [name for name in ("data", "variant") if len({getattr(trial, name) for trial in trials}) > 1]
+    searched = list(trials[0].values) if trials else []
+    header = [
+        "trial",
+        *labels,
+        *(key.partition(".")[2] for key in searched),
+        "status",
+        "sessions",
+        "valid MRR",
+        *(["test MRR"] if tested else []),
+    ]
+    rows = [
+        [
+            trial.number,
+            *(getattr(trial, name) for name in labels),
+            *(f"{value:.4g}" if isinstance(value, float) else value for value in trial.values.values()),
+            trial.status,
+            len(trial.steps),
+            spread(trial.valid()),
+            spread(trial.over_seeds("test")["mrr"]),
+        ][: len(header)]
+        for trial in shown
+    ]
+    table = terminal.table(header, rows)
+    table.caption = ", ".join(
+        f"{count} {status}" for status, count in Counter(trial.status for trial in trials).items()
+    )
+    table.caption_justify = "left"
+    return table
+
+
+@contextmanager
+def live(referee: "Referee") -> Iterator[None]:
+    """A table that updates itself in a terminal, and a line per result in a log."""
+
+    def report(trial: Trial) -> None:
+        if trial.error:
+            log.info("Trial %d failed: %s", trial.number, trial.error)
+        elif not terminal.console.is_terminal:
+            log.info(
+                "Trial %d, session %d: valid MRR %s, %s",
+                trial.number,
+                len(trial.steps) - 1,
+                spread(trial.valid()),
+                trial.status,
+            )
+        if (
+            trial.steps
+            and trial.number == 0
+            and len(trial.steps) == 1
+            and trial.steps[0]["gpus"]
+            and trial.steps[0]["device"] == "cpu"
+        ):
+            log.warning("The trials hold a GPU that PyTorch cannot use, and run on the CPU.")
+
+    referee.on_change = report
+    if not terminal.console.is_terminal:
+        yield
+        return
+    with Live(
+        console=terminal.console, transient=True, get_renderable=lambda: leaderboard(referee.trials, running_first=True)
+    ):
+        yield
+
+
+@contextmanager
+def quiet_tune() -> Iterator[None]:
+    """Tune's own messages repeat ours, and advise a `Tuner.restore` that does not apply."""
+    loggers = [logging.getLogger(name) for name in ("ray.tune", "ray.train", "ray.air")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""Search spaces that ship with ckgc, one YAML file each."""
