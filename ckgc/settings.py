@@ -250,7 +250,7 @@ class RerankerSettings(Strict):
     """Off removes the Schema-LoRA."""
     session_adapter: bool = True
     """Off removes the Session-LoRAs."""
-    graph_queries: Annotated[Count, NOT_IN_TRAINING] = 30_000
+    graph_queries: Annotated[Count, NOT_IN_TRAINING] = 60_000
     """Validation queries that the graph reranker is fitted on."""
     graph_candidates: Annotated[int, Field(ge=0, le=1000), NOT_IN_TRAINING] = 20
     """Candidates that the graph reranker adds to the window: those that the best paths reach."""

@@ -40,8 +40,8 @@ def separate_scores(backbone, prompts):
     st.integers(1, 40),
     st.integers(7, 90),
 )
-def test_each_prompts_last_token_sees_exactly_that_prompt(prompts, row_length, budget):
-    packs = Tree(prompts).packs(row_length, budget)
+def test_each_prompts_last_token_sees_exactly_that_prompt(prompts, break_even, budget):
+    packs = Tree(prompts).packs(break_even, budget)
     assert sorted(np.concatenate([pack.prompts for pack in packs])) == list(range(len(prompts)))
     for pack in packs:
         assert pack.tokens.size <= budget
@@ -157,7 +157,7 @@ def test_the_estimate_covers_what_a_backward_pass_saves(tiny_lm, kind):
     ):
         for a, b in live[SESSION].values():
             a.requires_grad_(), b.requires_grad_()
-        scores = backbone.scores(backbone.pack([[start] * 16 for start in range(40)], row_length=16))
+        scores = backbone.scores(backbone.pack([[start] * 16 for start in range(40)]))
     used = sum(size for pointer, size in saved.items() if pointer not in frozen) / 640
     assert scores.requires_grad
     assert used < memory.footprint(backbone.model.config, torch.bfloat16, "none").per_token(False) < 3 * used

@@ -3,6 +3,7 @@
 import importlib
 import json
 import logging
+import math
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -22,12 +23,14 @@ from transformers import (
 
 from ckgc.backbone import chatglm, memory
 from ckgc.backbone.model import Backbone
+from ckgc.backbone.packing import Tree
 from ckgc.backbone.tokenizers import HubTokenizer, Tokenizer
 from ckgc.errors import UserError
 from ckgc.hardware import has_bf16
 from ckgc.settings import BackboneSettings
 
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
+PROBE_ROW = 320
 
 
 def fetch(model: str, weights: bool = True) -> Path:
@@ -144,12 +147,12 @@ def _check_packing(backbone: Backbone) -> None:
     """Refuse a model whose logits for a prompt change when a row's worth of others comes between its tokens."""
     random = np.random.default_rng(0)
     vocabulary, length = backbone.model.config.vocab_size, min(12, backbone.longest_prompt)
-    prompts = random.integers(vocabulary, size=(backbone.row_length // length, length))
+    prompts = random.integers(vocabulary, size=(PROBE_ROW // length, length))
     prompts[:, :3] = prompts[0, :3]
     ordered = sorted(prompts.tolist())
     alone = backbone.model(torch.tensor(ordered[-2:], device=backbone.device), use_cache=False).logits[:, -1].float()
     try:
-        states = backbone.states(backbone.pack(ordered, backbone.row_length))[-2:]
+        states = backbone.states(Tree(ordered).packs(math.inf, PROBE_ROW))[-2:]
         packed = backbone.model.get_output_embeddings()(states.to(backbone.dtype)).float()
         error = float((packed - alone).norm() / alone.norm())
     except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as failure:

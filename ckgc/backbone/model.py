@@ -15,7 +15,8 @@ from ckgc.backbone.packing import Pack, Tokens, Tree
 from ckgc.backbone.tokenizers import Tokenizer
 from ckgc.errors import UserError
 
-SHORTEST_ROW = 320
+BREAK_EVEN = {"cpu": 1.5, "cuda": 3.0}
+"""The row length, in widths of the model, at which attention costs as much as all else. By operations it is 6."""
 
 
 class _FarEnoughError(Exception):
@@ -42,11 +43,6 @@ class Backbone:
     @property
     def width(self) -> int:
         return self.model.config.hidden_size
-
-    @property
-    def row_length(self) -> int:
-        """Attention costs row × width per token, against width² for the rest."""
-        return max(SHORTEST_ROW, self.width // 4)
 
     @cached_property
     def blocks(self) -> nn.ModuleList:
@@ -76,16 +72,14 @@ class Backbone:
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return [self.tokenizer.start + tokens for tokens in self.tokenizer.encode(texts)]
 
-    def pack(
-        self, prompts: Sequence[Tokens], token_budget: int | None = None, row_length: int | None = None
-    ) -> list[Pack]:
+    def pack(self, prompts: Sequence[Tokens], token_budget: int | None = None) -> list[Pack]:
         tree = Tree(prompts)
         if tree.lengths.max() > self.longest_prompt:
             raise UserError(
                 f"A prompt has {tree.lengths.max()} tokens, and {self.name} attends to {self.longest_prompt} at most. "
                 "Shorten the names, for example with reranker.max_name_length."
             )
-        return tree.packs(row_length or self.row_length, token_budget or self.plan.token_budget)
+        return tree.packs(BREAK_EVEN[self.device.type] * self.width, token_budget or self.plan.token_budget)
 
     def padded(self, prompts: Sequence[Tokens], side: Literal["left", "right"]) -> tuple[Tensor, Tensor]:
         """Tokens and their attention mask, one prompt per row."""

@@ -15,6 +15,8 @@ from ckgc.data.facts import Ids
 
 Tokens = Sequence[int]
 
+ROW_LENGTHS_TRIED = 48
+
 
 @dataclass(frozen=True)
 class Pack:
@@ -52,16 +54,17 @@ class Tree:
     def size(self) -> int:
         return int(self._added[-1])
 
-    def packs(self, row_length: int, token_budget: int) -> list[Pack]:
-        """Rows about `row_length` long, because attention is quadratic in it, and as many per pass as fit."""
-        longest = int(self.lengths.max())
-        limit = max(min(max(row_length, 3 * longest), token_budget), longest)
-        starts = self._row_starts(limit)
-        # The shortest rows that need no more of them waste the least on padding.
-        for shorter in range(max(self.size // (len(starts) - 1), longest), limit, 4):
-            if len(tighter := self._row_starts(shorter)) == len(starts):
-                starts, limit = tighter, shorter
-                break
+    def packs(self, break_even: float, token_budget: int) -> list[Pack]:
+        """Cut the tree into rows, with as many rows per pass as the budget holds.
+
+        Short rows repeat more prefixes, and long ones cost more attention: as much again as all else at
+        the length `break_even`. The cheapest length is taken, padding included.
+        """
+        shortest = int(self.lengths.max())
+        longest = max(min(token_budget, self.size), shortest)
+        lengths = np.unique(np.geomspace(shortest, longest, ROW_LENGTHS_TRIED).round().astype(int))
+        cuts = ((int(length), self._row_starts(length)) for length in lengths)
+        limit, starts = min(cuts, key=lambda cut: (len(cut[1]) - 1) * cut[0] * (1 + cut[0] / break_even))
         rows = len(starts) - 1
         passes = np.array_split(np.arange(rows), -(-rows // max(token_budget // limit, 1)))
         return [self._pack(starts[chosen[0] : chosen[-1] + 2]) for chosen in passes]

@@ -34,7 +34,5 @@ def entity_states(backbone: Backbone, names: Sequence[str], layer: int) -> Tenso
     states = [torch.empty(0, backbone.width)]
     for start in track(range(0, len(names), NAMES_PER_CHUNK), "Eliciting entities"):
         prompts = located(backbone, [(name, " is a") for name in names[start : start + NAMES_PER_CHUNK]])
-        states.append(
-            backbone.states(backbone.pack([tokens[: last + 1] for tokens, last in prompts], row_length=64), layer).cpu()
-        )
+        states.append(backbone.states(backbone.pack([tokens[: last + 1] for tokens, last in prompts]), layer).cpu())
     return torch.cat(states)

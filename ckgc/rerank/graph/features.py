@@ -13,8 +13,8 @@ from ckgc.retrieve.model import Model
 
 SMALL = 0.01
 """Confidences and counts enter as log(1 + x / SMALL)."""
-QUERIES_PER_GATHER = 16
-"""Their candidates' rows stay in the cache."""
+QUERIES_PER_PRODUCT = 128
+USUAL_ANSWERS = 128
 
 
 class Features:
@@ -30,22 +30,21 @@ class Features:
         fan_out = np.log(facts / (np.diff(graph.relation_starts) + 1))
         backwards = fan_out[np.arange(len(facts)) ^ 1]
         self.relations = torch.from_numpy(np.stack([np.log(facts), fan_out, backwards], 1, dtype=np.float32))
-        self.lengths = model.weights["entity"].norm(dim=1).clamp(min=1e-9)
 
     def of(self, windows: Windows, lm: Floats | None) -> Tensor:
         """[n, k, features]. The first is the retriever's margin."""
         queries, candidates = torch.from_numpy(windows.queries), torch.from_numpy(windows.candidates.clip(min=0))
         scores = torch.from_numpy(windows.scores)
         margin = (scores - scores[:, :1].clamp(min=-1e9)).clamp(min=FLOOR)
-        backwards, likeness = (each.cpu() for each in self._from_embeddings(queries, candidates))
+        backwards, standing = self._backwards(queries, candidates)
         columns = [
             margin,
             margin.log_softmax(1),
             scores.clamp(FLOOR, -FLOOR),
             torch.arange(1.0, scores.shape[1] + 1).log().expand_as(scores),
             (candidates == queries[:, :1]).float(),
-            backwards - backwards[:, :1],
-            likeness,
+            (backwards - backwards[:, :1]).clamp(FLOOR, -FLOOR),
+            standing.clamp(min=FLOOR),
         ]
         if lm is not None:
             columns.append(torch.from_numpy(lm - lm[:, :1]))
@@ -61,25 +60,26 @@ class Features:
             2,
         )
 
-    def _from_embeddings(self, queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        """The fact's score when asked from the candidate's end, and the candidate's cosine with the query entity.
+    def _backwards(self, queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
+        """Ask each fact from the candidate's end: the query entity's score, and how it stands among the usual answers.
 
-        The score is taken to first order in the candidate's row, which is exact for ComplEx and DistMult,
-        and makes both a product of that row with one vector per query.
+        For "who is a citizen of X?", that is how likely each person is to be one of X rather than of another country.
         """
-        model, table = self.model, self.model.weights["entity"]
+        model, match = self.model, self.model.scorer.match
+        scores, usual = torch.empty(2, *candidates.shape, device=model.device)
         queries, candidates = queries.to(model.device), candidates.to(model.device)
-        asking, first = table[queries[:, 0]], table[candidates[:, 0]].requires_grad_()
-        with torch.enable_grad():
-            vectors = model.scorer.query(first, model.weights["relation"][queries[:, 1] ^ 1], model.weights)
-            (slope,) = torch.autograd.grad(model.scorer.match.pairs(vectors, model.scorer.prepare(asking)).sum(), first)
-        probes = torch.stack([slope, asking / self.lengths[queries[:, :1]]], 1)
-        products = torch.cat(
-            [
-                some @ table.index_select(0, ids.flatten()).unflatten(0, ids.shape).mT
-                for some, ids in zip(
-                    probes.split(QUERIES_PER_GATHER), candidates.split(QUERIES_PER_GATHER), strict=True
-                )
-            ]
-        )
-        return products[:, 0], products[:, 1] / self.lengths[candidates]
+        for relation in queries[:, 1].unique().tolist():
+            for rows in (queries[:, 1] == relation).nonzero()[:, 0].split(QUERIES_PER_PRODUCT):
+                distinct, slots = candidates[rows].unique(return_inverse=True)
+                vectors = model.vectors(torch.stack([distinct, torch.full_like(distinct, relation ^ 1)], 1))
+                answers = torch.cat([queries[rows, 0], self._usual_answers(relation ^ 1)])
+                grid = match.exact(vectors, model.candidates.index_select(0, answers))
+                scores[rows] = grid.T[: len(rows)].gather(1, slots)
+                usual[rows] = grid[:, len(rows) :].logsumexp(1)[slots]
+        return scores.cpu(), (scores - torch.logaddexp(usual, scores)).cpu()
+
+    def _usual_answers(self, relation: int) -> Tensor:
+        graph = self.rules.graph
+        groups = graph.by_relation[graph.relation_starts[relation ^ 1] : graph.relation_starts[(relation ^ 1) + 1]]
+        largest = groups[np.argsort(graph.group_starts[groups] - graph.group_starts[groups + 1], kind="stable")]
+        return torch.from_numpy(graph.group_entities[largest[:USUAL_ANSWERS]]).to(self.model.device, torch.long)

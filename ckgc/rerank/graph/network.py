@@ -12,7 +12,7 @@ from ckgc.hardware import has_bf16
 from ckgc.rerank.ranks import Placed
 from ckgc.terminal import track
 
-WIDTH = 64
+WIDTH = 96
 BATCH = 64
 EPOCHS = 4
 FEWEST_STEPS = 300
