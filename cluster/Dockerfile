@@ -2,7 +2,6 @@
 FROM python:3.11-slim
 
 # KubeRay's health probes call wget.
-# hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /src

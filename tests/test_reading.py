@@ -165,6 +165,13 @@ def test_columns_may_come_in_any_order(tmp_path):
     assert named_facts(data) == set(FACTS)
 
 
+def test_a_relation_in_the_last_column_is_not_taken_for_the_tail(tmp_path):
+    content = plain((f"e{i}", f"e{i + 1}", f"r{i % 2}") for i in range(30))
+    with pytest.raises(UserError, match=r"may not be the relation.*--columns"):
+        read(tmp_path / "a.txt", content)
+    assert read(tmp_path / "a.txt", content, columns="head,tail,relation").relations.ids == ["r0", "r1"]
+
+
 def test_ntriples_labels_become_names_and_other_literals_are_left_out(tmp_path):
     content = (
         '<x:a> <x:r> _:b .\n<x:a> <http://www.w3.org/2000/01/rdf-schema#label> "Z\\u00F6e"@en .\n<x:a> <x:age> "7" .\n'

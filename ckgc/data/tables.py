@@ -174,6 +174,8 @@ def _read_delimited(path: Path, settings: DataSettings) -> Source:
         )
     elif _is_openke(sample, path):
         facts = _resolve_openke(facts, int(sample[0][0]), path, settings)
+    elif not settings.columns:
+        _refuse_other_order(facts, path)
     return Source(str(path), facts, notes, may_have_header=not header and settings.header is None)
 
 
@@ -237,6 +239,18 @@ def _checked(facts: pa.Table, name: str) -> pa.Table:
                     f"{name}, line {facts['line'][broken]}: the {role} runs over lines. Is a quote left open?"
                 )
     return facts
+
+
+def _refuse_other_order(facts: pa.Table, path: Path) -> None:
+    """Relations are few and entities many. A middle column that says otherwise is probably not the relation."""
+    spread = facts.take(np.arange(0, len(facts), len(facts) // 10_000 + 1))
+    heads, relations, tails = (pc.count_distinct(spread[role]).as_py() for role in FACT)
+    if relations > 3 * min(heads, tails) + 10:
+        raise UserError(
+            f"{path}: the second column has far more different values than the "
+            f"{'first' if heads < tails else 'third'}, "
+            f"so it may not be the relation. {HOW}"
+        )
 
 
 def _is_openke(sample: list[list[str]], path: Path) -> bool:

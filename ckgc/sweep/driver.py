@@ -30,7 +30,7 @@ from ckgc.sweep.lock import locked
 from ckgc.sweep.referee import Referee, RefereeCallback, RefereeScheduler, RefereeSearcher
 from ckgc.sweep.sampling import Sampler
 from ckgc.sweep.space import Space, load_space
-from ckgc.sweep.worker import Job, TrialActor, test_winner
+from ckgc.sweep.worker import Job, TrialActor, evaluate_winner
 from ckgc.terminal import track
 
 log = logging.getLogger(__name__)
@@ -213,7 +213,7 @@ def _test_winners(job: Job, referee: Referee, sources: Mapping[str, str]) -> Non
     if not tasks:
         return
     log.info("Evaluating %s on the test facts.", "the best trial" if len(winners) == 1 else f"{len(winners)} winners")
-    test = ray.remote(num_cpus=job.share.cpu, num_gpus=job.share.gpu, max_retries=RESTARTS)(test_winner)
+    test = ray.remote(num_cpus=job.share.cpu, num_gpus=job.share.gpu, max_retries=RESTARTS)(evaluate_winner)
     for (trial, seed, *_), pending in zip(
         track(tasks, "Testing"), [test.remote(job, *task) for task in tasks], strict=True
     ):

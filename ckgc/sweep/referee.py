@@ -31,8 +31,11 @@ class Referee:
         self._asha = None
         if sampler.space.prunes and (last := max(sessions.values())) > FIRST_RUNG:
             self._asha = ASHAScheduler("sessions", "mrr", "max", last, FIRST_RUNG, sampler.space.reduction)
-        # Telling ASHA the journalled results again rebuilds its rungs.
         for trial in recorded:
+            if trial.status == "failed":  # Its cause may have been mended.
+                trial.status, trial.error = "running", None
+                journal.save(folder, trial)
+            # Telling ASHA the journalled results again rebuilds its rungs.
             for session in range(len(trial.steps)):
                 self._should_prune(trial, session)
 
@@ -58,7 +61,7 @@ class Referee:
             self.fail(number, result["error"])
             return False
         if session < len(trial.steps):
-            return session + 1 < len(trial.steps) or trial.status in ("running", "failed")
+            return session + 1 < len(trial.steps) or not trial.is_over
         trial.steps.append(json.loads(result["step"]))
         if len(trial.steps) == self.sessions[trial.data]:
             trial.status = "finished"

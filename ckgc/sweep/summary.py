@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ckgc import journal
+from ckgc.errors import UserError
 from ckgc.folder import Folder
 from ckgc.journal import Trial
 from ckgc.manifest import read_manifest
@@ -18,7 +19,18 @@ def best_trial(trials: list[Trial]) -> Trial | None:
 
 
 def holds_run_of(folder: Folder, trial: Trial) -> bool:
-    return folder.has("best/run.json") and read_manifest(folder / "best", "run")["settings"] == trial.settings
+    """Whether `best/` is this trial's. Another trial's may be replaced, unless a user has updated it."""
+    if not folder.has("best/run.json"):
+        return False
+    manifest = read_manifest(folder / "best", "run")
+    if (
+        manifest["settings"] != trial.settings
+        and folder.read_json("best/metrics.json")["sessions"] != manifest["sessions"]
+    ):
+        raise UserError(
+            f"Trial {trial.number} is now the best, but {folder.shown}/best has been updated. Move it, and --resume."
+        )
+    return manifest["settings"] == trial.settings
 
 
 def write(folder: Folder) -> dict[str, Any]:

@@ -83,7 +83,7 @@ class Worker:
         }
 
 
-def test_winner(job: Job, trial: Trial, seed: int, source: str, keep_run: bool) -> Figures:
+def evaluate_winner(job: Job, trial: Trial, seed: int, source: str, keep_run: bool) -> Figures:
     """A winner's metrics.json for one seed. Its stages are stored, so nothing trains again."""
     worker = Worker(job)
     with tempfile.TemporaryDirectory() as scratch:
@@ -144,8 +144,6 @@ class TrialActor(tune.Trainable):
         trial = self.trial = self.trial or journal.read(job.folder, self.number)
         if self.session < len(trial.steps):
             return trial.steps[self.session]
-        if trial.error:
-            raise UserError(trial.error)
         started, rows = time.time(), {}
         contexts = {seed: self.worker.context(trial, seed, partial(claimed, job.claims)) for seed in job.seeds}
         pending = deque(job.seeds)
