@@ -57,6 +57,8 @@ transe-200:
     retriever.check_every: 1
     strategy.name: finetune
   when:
+    retriever.scorer=transe: {retriever.inverse: negated}
+    retriever.scorer=rotate: {retriever.inverse: negated}
     strategy.name=ewc: {strategy.weight: 0.1}
     strategy.name=si: {strategy.weight: 0.1}
     # Under a strong pull, one epoch gains less than a validation sample's noise.

@@ -108,6 +108,8 @@ class RetrieverSettings(Strict):
     """Dropout on the query vector."""
     normalize: bool = False
     """Score with unit-length rows."""
+    inverse: Literal["learned", "negated"] = "learned"
+    """Head queries use a relation row of their own, or for `transe` and `rotate` the relation's negative."""
     self_answers: bool = True
     """Rank a query's own entity last where the relation has almost no self loops, and first where most are."""
     penalty_scale: Literal["epoch", "step"] = "epoch"
@@ -120,6 +122,12 @@ class RetrieverSettings(Strict):
     """Epochs between validation checks."""
     precision: Literal["auto", "fp32"] = "auto"
     """`auto` multiplies in bf16 during training where the hardware does so natively. Ranking is always fp32."""
+
+    @model_validator(mode="after")
+    def _has_an_inverse(self) -> Self:
+        if self.inverse == "negated" and self.scorer not in ("transe", "rotate"):
+            raise ValueError(f"retriever.inverse must be learned for {self.scorer}")
+        return self
 
 
 class StrategySettings(Strict):

@@ -157,6 +157,16 @@ def test_adagrad_on_touched_rows_is_pytorchs_and_leaves_the_others():
     assert torch.equal(ours["entity"][[1, 4, 5]], start[[1, 4, 5]])
 
 
+@pytest.mark.parametrize("scorer", ["transe", "rotate"])
+def test_with_a_negated_inverse_a_fact_scores_alike_from_both_ends(demo, scorer):
+    context = context_for(
+        {"retriever.scorer": scorer, "strategy.name": "lkge", "retriever.learning_rate": 0.01}, "transe-200"
+    )
+    model = Model(context.settings.retriever, weights(states(demo, context)[-1]))
+    forwards, backwards = model.plausibility(torch.from_numpy(both_directions(demo.sessions[2].train))).chunk(2)
+    torch.testing.assert_close(forwards, backwards, rtol=1e-4, atol=1e-4)
+
+
 def test_a_querys_own_entity_comes_last_or_first_as_the_relation_loops():
     data = graph({"train": "a is a, b is b, a likes b, b likes c"})
     context = context_for()

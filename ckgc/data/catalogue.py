@@ -46,7 +46,7 @@ def fetch(name: str) -> Path:
     with FileLock(f"{home}.lock"):
         if home.exists():
             return home
-        log.info("Downloading %s, by %s. Its source's terms apply.", name, entry["credit"])
+        log.info("Downloading %s. Its source's terms apply. Credit: %s", name, entry["credit"])
         with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
             draft = Path(scratch, name)
             for file, address in track(list(addresses(entry).items()), f"Downloading {name}"):

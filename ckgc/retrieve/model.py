@@ -82,6 +82,9 @@ def grown(
         kept = [old[table].to(device)] if table in old else []
         weights[table] = torch.cat([*kept, scorer.new_rows(table, size - sum(map(len, kept)), generator).to(device)])
         weights[f"{table}.count"] = padded(old.get(f"{table}.count", torch.zeros(0)).to(device), size)
+    if settings.inverse == "negated":
+        new = weights["relation"][len(old.get("relation", ())) :]
+        new[1::2] = -new[0::2]
     weights["relation.loops"] = padded(old.get("relation.loops", torch.zeros(0)).to(device), 2 * relations)
     return weights
 

@@ -26,6 +26,14 @@ class Gradient:
         start = int(torch.searchsorted(self.ids, first))
         return Gradient(self.ids[start:], self.visits[start:], self.rows[start:], self.values[start:])
 
+    def mirrored(self, table: Tensor) -> "Gradient":
+        """For a table whose odd rows are the negatives of the even ones: a gradient that keeps them so."""
+        pairs, slots = (self.ids // 2).unique(return_inverse=True)
+        signed = self.values * (1 - 2 * (self.ids % 2))[:, None]
+        values = signed.new_zeros(len(pairs), signed.shape[1]).index_add_(0, slots, signed)
+        ids = torch.stack([2 * pairs, 2 * pairs + 1], 1).flatten()
+        return Gradient(ids, torch.zeros_like(ids), table[ids], torch.stack([values, -values], 1).flatten(0, 1))
+
 
 Gradients = dict[str, Gradient]
 

@@ -96,6 +96,8 @@ class Trainer:
                 gradient.values.addcmul_(scorer.n3_gradient(table, gradient.rows), weight)
             for pull, weight in pulls:
                 _add_pull(gradients[pull.table], pull, weight)
+            if settings.inverse == "negated":
+                gradients["relation"] = gradients["relation"].mirrored(self.weights["relation"])
             for table, frozen in stage.frozen.items():
                 gradients[table] = gradients[table].from_row(frozen)
             self.optimizer.step(gradients, settings.learning_rate * (1 - settings.decay * progress))

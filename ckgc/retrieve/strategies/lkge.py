@@ -51,13 +51,17 @@ class Lkge(Strategy):
         for part in rows.split(2048):
             entities = weights["entity"][part[:, 0]]
             if table == "entity":
-                targets, said = part[:, 2], scorer.compose(entities, weights["relation"][part[:, 1]], weights)
-            elif (between := scorer.relation_between(entities, weights["entity"][part[:, 2]])) is not None:
+                targets, said = part[:, 2], scorer.query(entities, weights["relation"][part[:, 1]], weights)
+            elif (
+                between := scorer.relation_between(
+                    scorer.prepare(entities), scorer.prepare(weights["entity"][part[:, 2]])
+                )
+            ) is not None:
                 targets, said = part[:, 1], between
             else:
                 break
-            if not isinstance(scorer.match, Distance):
-                # A dot product fixes only the direction, so the length is that of a typical old row.
+            if self.lesson.settings.normalize or not isinstance(scorer.match, Distance):
+                # The score fixes only the direction, so the length is that of a typical old row.
                 said = torch.nn.functional.normalize(said) * self.lesson.old[table][:2048].norm(dim=1).mean()
             total.index_add_(0, targets, said)
             count.index_add_(0, targets, count.new_ones(len(part), 1))
