@@ -1,6 +1,7 @@
 """Evaluating a state: the retriever's ranks, the reranked ones, and the figures made of them."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ckgc.evaluate.targets import Targets, targets
 from ckgc.hardware import peak_memory_mb
 from ckgc.parts import TENSORS, Parts
 from ckgc.pipeline import State, model_of, reranker_of
-from ckgc.rerank.ranks import place, reranked_ranks
+from ckgc.rerank.ranks import reranked
 from ckgc.retrieve.learner import untrained
 from ckgc.retrieve.model import Model
 from ckgc.retrieve.strategies import strategy_class
@@ -39,35 +40,23 @@ def assess(
         ranker = context.ranker(model_of(state.retriever, context))
 
         def rank() -> Parts:
-            return {
-                TENSORS: {name: torch.from_numpy(each.copy()) for name, each in asked.ranks(ranker)._asdict().items()}
-            }
+            return {TENSORS: {name: torch.tensor(each) for name, each in asked.ranks(ranker)._asdict().items()}}
 
         family = retriever_family(context.settings, len(data.sessions) - 1)
         stored = context.store.fetch(family, ("ranks", context.seed, part, sorted(limits.items())), rank)
         retrieved = Ranks(**{name: each.numpy() for name, each in stored[TENSORS].items()})
-        final = {"published": retrieved.published} | ({"current": retrieved.current} if current else {})
+        ranks = {"published": retrieved.published} | ({"current": retrieved.current} if current else {})
         figures: Figures = {}
         if reranker := reranker_of(state, data, context):
-            settings = context.settings.reranker
-            figures["retriever"] = {protocol: summarise(ranks, asked.weights) for protocol, ranks in final.items()}
-            for protocol, before in final.items() if len(asked.rows) else ():
-                placed = place(asked, data, ranker, reranker.retrieved, protocol == "current", reranker.propose)
-                ranks, reranked = reranked_ranks(placed, reranker, before, retrieved.answer_scores)
-                if protocol == "published" or settings.miss_behind_k_ret:
-                    wide = (
-                        placed
-                        if reranker.retrieved == settings.k_ret
-                        else place(asked, data, ranker, settings.k_ret, protocol == "current")
-                    )
-                    recalled = reranked | wide.is_answer.any(1)
-                final[protocol] = np.where(recalled, ranks, np.inf) if settings.miss_behind_k_ret else ranks
-                if protocol == "published":
-                    shares = (float(np.average(each, weights=asked.weights)) for each in (recalled, reranked))
-                    figures["recall"] = dict(zip(("k_ret", "k_rerank"), shares, strict=True))
-                    figures["gain"] = interval(1 / final[protocol] - 1 / before, asked.weights)
-        figures |= {protocol: summarise(ranks, asked.weights) for protocol, ranks in final.items()}
-        return figures | _breakdown(final["published"], asked)
+            figures["retriever"] = {protocol: summarise(each, asked.weights) for protocol, each in ranks.items()}
+        if reranker and len(asked.rows):
+            rerank = partial(reranked, asked, retrieved, data, ranker, reranker, context.settings.reranker)
+            ranks["published"], figures["recall"] = rerank(current=False)
+            figures["gain"] = interval(1 / ranks["published"] - 1 / retrieved.published, asked.weights)
+            if current:
+                ranks["current"], _ = rerank(current=True)
+        figures |= {protocol: summarise(each, asked.weights) for protocol, each in ranks.items()}
+        return figures | _breakdown(ranks["published"], asked)
 
 
 def _breakdown(ranks: Floats, asked: Targets) -> Figures:
@@ -91,9 +80,8 @@ def forward_transfer(before: State, data: Dataset, context: Context) -> float | 
             settings.retriever, before.retriever[f"weights{TENSORS}"], data, context.seed, context.device
         )
         asked = targets(data, "test", {len(data.sessions) - 1: settings.evaluation.max_queries})
-        return summarise(asked.ranks(context.ranker(Model(settings.retriever, weights))).published, asked.weights)[
-            "mrr"
-        ]
+        ranks = asked.ranks(context.ranker(Model(settings.retriever, weights)))
+        return summarise(ranks.published, asked.weights)["mrr"]
 
 
 def document(
@@ -101,11 +89,8 @@ def document(
 ) -> Figures:
     """The content of metrics.json."""
     settings = context.settings
-    sampled_old = any(
-        limit != settings.evaluation.max_queries
-        and 2 * max(len(data.sessions[j].test), len(data.sessions[j].valid)) > (limit or 0)
-        for j, limit in limits.items()
-    )
+    old_sample = next((limit for limit in limits.values() if limit != settings.evaluation.max_queries), None)
+    keeps_facts = strategy_class(settings.strategy.name).uses_old_facts or "graph" in settings.reranker.name
     result = {
         "test": test["published"],
         "valid": valid["published"],
@@ -136,10 +121,9 @@ def document(
             "ties": "mean rank",
             "validation": "half of the validation facts; the other half serves early stopping and fitted weights",
             "max_queries": settings.evaluation.max_queries,
-            "max_queries_per_old_session": limits[0] if sampled_old else None,
+            "max_queries_per_old_session": old_sample,
             "miss_behind_k_ret": settings.reranker.name != "none" and settings.reranker.miss_behind_k_ret,
-            "uses_old_facts": strategy_class(settings.strategy.name).uses_old_facts
-            or "graph" in settings.reranker.name,
+            "uses_old_facts": keeps_facts,
         },
         "notes": list(data.notes),
         "seconds": {phase: round(seconds, 3) for phase, seconds in context.seconds.items()},

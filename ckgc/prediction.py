@@ -1,56 +1,27 @@
 """Answering queries that are given by id or by name."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ckgc.context import Context
-from ckgc.data import columns, text
 from ckgc.data.answers import Answers
 from ckgc.data.dataset import Dataset
 from ckgc.data.facts import Ids
 from ckgc.data.lookup import Lookup
+from ckgc.data.queries import Query
 from ckgc.errors import UserError
 from ckgc.evaluate.ranking import Floats
 from ckgc.pipeline import State, model_of, reranker_of
 from ckgc.rerank.ranks import rescored
 from ckgc.rerank.windows import Windows
 
-Query = tuple[str | None, str | None, str | None]
-"""Head, relation and tail, with None or "?" for the end that is asked for."""
-
 
 class QueryError(UserError):
     def __init__(self, index: int, cause: str) -> None:
         super().__init__(cause)
         self.index = index
-
-
-def read_queries(path: Path, encoding: str = "utf-8") -> tuple[list[Query], list[int]]:
-    """The file's queries and their line numbers."""
-    queries: list[Query] = []
-    lines, separator = [], ""
-    for first_line, block in text.blocks(path, encoding):
-        separator = separator or text.find_separator(block, path, len(columns.FACT))
-        rows = text.split(block, first_line, separator)
-        start = next(
-            (
-                i + 1
-                for i, row in enumerate(text.sample(rows[:10], separator))
-                if columns.from_header(row, None) == columns.in_order("head,relation,tail")
-            ),
-            0,
-        )
-        rows = rows[start if first_line == 1 else 0 :]
-        for row in np.flatnonzero(rows.widths() != len(columns.FACT))[:1]:
-            raise UserError(
-                f"{path}, line {rows.lines[row]}: expected `head TAB relation TAB ?` or `? TAB relation TAB tail`."
-            )
-        queries += zip(*(text.unquote(rows.column(at), separator).to_pylist() for at in range(3)), strict=True)
-        lines += rows.lines.tolist()
-    return queries, lines
 
 
 class Predictor:

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ckgc import assessment, export, prediction
-from ckgc.assessment import Figures, Limits, all_sessions, assess
+from ckgc.assessment import Figures, all_sessions, assess
 from ckgc.context import Context
+from ckgc.course import add_session, train_into
 from ckgc.data.dataset import SPLITS, Dataset
-from ckgc.data.load import Data, extend, load
+from ckgc.data.load import Data, describe, extend, load
+from ckgc.data.queries import Query
 from ckgc.errors import UserError
-from ckgc.evaluate.metrics import Matrix, extended
 from ckgc.hardware import default_device
-from ckgc.pipeline import State, learn_session, with_graph_reranker
-from ckgc.prediction import Query
+from ckgc.pipeline import State, with_graph_reranker
 from ckgc.presets import from_dotted, resolve
 from ckgc.run_folder import RunFolder
 from ckgc.settings import Settings, flatten
@@ -54,59 +54,6 @@ def train(
             log.info(note)
         train_into(draft, dataset.first(sessions or len(dataset.sessions)), describe(data), context)
     return Run(out)
-
-
-def describe(data: Data) -> str:
-    """DATA as it can be given again, from any folder."""
-    if not isinstance(data, str | Path):
-        return "a pandas frame"
-    path = Path(data).expanduser()
-    return str(path.resolve() if path.exists() else data)
-
-
-def train_into(folder: RunFolder | None, data: Dataset, source: str, context: Context) -> Figures:
-    check_before_training(data, context.settings)
-    state, metrics = _advance(State(), [], data, context)
-    if folder:
-        folder.write_manifest(context.settings, context.seed, source, data)
-        folder.commit(state.flat(), data, metrics, stored_sessions=0)
-    return metrics
-
-
-def check_before_training(data: Dataset, settings: Settings) -> None:
-    """Refuse now what would otherwise fail after the retriever has trained."""
-    if not settings.needs_backbone:
-        return
-    from ckgc.backbone.loading import read_config
-    from ckgc.larks.guidance import check_can_guide
-
-    config, _ = read_config(settings.backbone.model or "")
-    if settings.guidance.name == "larks":
-        check_can_guide(data, settings.guidance, config.num_hidden_layers)
-
-
-def _advance(
-    state: State, matrix: Matrix, data: Dataset, context: Context, old_queries: int | None = None
-) -> tuple[State, Figures]:
-    """Learn and evaluate the sessions that the matrix does not have yet."""
-    for session in range(len(matrix), len(data.sessions)):
-        so_far = data.first(session + 1)
-        untrained = assessment.forward_transfer(state, so_far, context) if session else None
-        state = learn_session(state, so_far, context)
-        limits = _limits(so_far, context, old_queries)
-        test = assess(state, so_far, context, "test", limits, current=so_far is data)
-        matrix = extended(matrix, untrained, test["sessions"])
-        mrr = test["published"]["mrr"]
-        log.info("Session %d learned%s.", session, "" if mrr is None else f": test MRR so far {mrr:.4f}")
-    valid = assess(state, data, context, "valid", limits)
-    return state, assessment.document(test, valid, matrix, data, context, limits)
-
-
-def _limits(data: Dataset, context: Context, old_queries: int | None) -> Limits:
-    limits = dict(all_sessions(data, context))
-    for session in range(len(data.sessions) - 1) if old_queries else ():
-        limits[session] = min(limit for limit in (limits[session], old_queries) if limit)
-    return limits
 
 
 class Run:
@@ -163,28 +110,7 @@ class Run:
                 )
             for note in grown.notes:
                 log.info(note)
-            share = max(context.settings.evaluation.update_queries // len(old.sessions), 1)
-            sample = {
-                session: limit
-                for session, limit in _limits(grown, context, share).items()
-                if session < len(old.sessions)
-            }
-            before = assess(state, grown.first(len(old.sessions)), context, "test", sample, current=False)["published"]
-            state, metrics = _advance(state, self.metrics["matrix"], grown, context, share)
-            sizes = [len(grown.held_out("test", session)) for session in sample]
-            metrics["update"] = {
-                "changed": True,
-                "facts": {split: len(added[0].facts(split)) for split in SPLITS},
-                "new_entities": len(grown.entities) - len(old.entities),
-                "old_sessions": {
-                    "before": before["mrr"],
-                    "after": sum(size * (mrr or 0) for size, mrr in zip(sizes, metrics["matrix"][-1], strict=False))
-                    / sum(sizes)
-                    if any(sizes)
-                    else None,
-                    "queries": before["queries"],
-                },
-            }
+            state, metrics = add_session(state, self.metrics["matrix"], grown, context)
             self._folder.commit(state.flat(), grown, metrics, stored_sessions=len(old.sessions))
         self._reload()
         return self.metrics

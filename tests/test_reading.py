@@ -141,6 +141,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path, case):
         ("a.csv", 'h,r,t,note\na,r,b,"x\ny"\nb,,c,z\n', "line 4: the relation is empty"),
         ("a.csv", 'a,r,b\nb,r,"c\nd,r,e"\n', "line 2: the tail runs over lines"),
         ("a.txt", "a\tr\tb\na\tr\t" + "x" * 200_000, "line 2.*longer than the limit"),
+        ("a.csv", "Ada Lovelace,Bob Smith\nCy Young,Di Ross\n", "line 1: expected 3 columns.*found 2"),
+        ("a.csv", "a,r,b\nb,r,c\nhead,relation,tail\nc,r,d\n", "line 3: this looks like a header"),
         ("a.txt", "", "no training facts"),
         ("a.txt.gz", gzip.compress(b"a\tr\tb\n" * 99)[:-9], "cannot be read"),
         ("a.jsonl", '["a","r","b"]\n{oops\n', "line 2: not a JSON value"),
@@ -170,6 +172,15 @@ def test_a_relation_in_the_last_column_is_not_taken_for_the_tail(tmp_path):
     with pytest.raises(UserError, match=r"may not be the relation.*--columns"):
         read(tmp_path / "a.txt", content)
     assert read(tmp_path / "a.txt", content, columns="head,tail,relation").relations.ids == ["r0", "r1"]
+
+
+def test_a_fact_of_single_letters_is_not_taken_for_a_header(tmp_path):
+    assert named_facts(read(tmp_path / "a.txt", "a r b\ns r t\n")) == {("a", "r", "b"), ("s", "r", "t")}
+
+
+def test_columns_that_contradict_the_header_are_refused(tmp_path):
+    with pytest.raises(UserError, match="line 1: the header head,relation,tail disagrees"):
+        read(tmp_path / "a.csv", written([HEADER, *FACTS]), columns="tail,relation,head")
 
 
 def test_ntriples_labels_become_names_and_other_literals_are_left_out(tmp_path):

@@ -106,7 +106,8 @@ def predict(
 ) -> None:
     """Rank answers among all entities, hiding the known training facts."""
     with working():
-        from ckgc.prediction import QueryError, read_queries
+        from ckgc.data.queries import read_queries
+        from ckgc.prediction import QueryError
         from ckgc.settings import DataSettings
 
         if queries and (head or tail or relation):

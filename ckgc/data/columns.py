@@ -40,7 +40,10 @@ def from_header(header: Sequence[str], columns: str | None) -> Positions | None:
     if not all(found[role] for role in FACT):
         return None
     if columns:
-        return in_order(columns)
+        positions = in_order(columns)
+        if any(positions[role] not in found[role] for role in FACT):
+            raise UserError(f"the header {','.join(header)} disagrees with the columns {columns}. {HOW}")
+        return positions
     for role in FACT:
         if len(found[role]) > 1:
             raise UserError(

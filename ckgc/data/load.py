@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 from ckgc.data import catalogue, demo
 from ckgc.data.columns import FACT
 from ckgc.data.dataset import Dataset, Split
+from ckgc.data.formats import read_file
 from ckgc.data.growth import grow
 from ckgc.data.names import files_called, with_names
-from ckgc.data.tables import Source, read_file, read_frame
+from ckgc.data.records import read_frame
+from ckgc.data.source import Source
 from ckgc.errors import UserError, did_you_mean
 from ckgc.settings import DataSettings
 
@@ -127,3 +129,11 @@ def _split_files(folder: Path) -> dict[Split, Path]:
         if len(found[split]) > 1:
             raise UserError(f"{folder} has two {split} files, {files[0].name} and {files[1].name}. Keep one.")
     return {split: files[0] for split, files in found.items() if files}
+
+
+def describe(data: Data) -> str:
+    """DATA as it can be given again, from any folder."""
+    if not isinstance(data, str | Path):
+        return "a pandas frame"
+    path = Path(data).expanduser()
+    return str(path.resolve() if path.exists() else data)

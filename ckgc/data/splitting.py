@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 from ckgc.data.columns import FACT
 from ckgc.data.dataset import SPLITS, Dataset
 from ckgc.data.facts import Facts, Ids, fact_keys
+from ckgc.data.formats import read_file
 from ckgc.data.growth import grow, numbered
 from ckgc.data.load import refuse_unknown_header, with_source
 from ckgc.data.names import NAME_FILES, with_names
-from ckgc.data.tables import Source, read_file
+from ckgc.data.source import Source
 from ckgc.data.times import parse_times
 from ckgc.errors import UserError
 from ckgc.hashing import random_for

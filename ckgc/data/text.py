@@ -102,12 +102,15 @@ def find_separator(block: str, path: Path, columns: int) -> str:
     for separator in "\t,;| ":
         widths = Counter(split(sample, 1, separator).widths())
         fit[separator] = max((count for width, count in widths.items() if width >= columns), default=0)
-    lines = sum(1 for line in sample.split("\n") if line.strip(" \t,;|") and not line.startswith("#"))
-    if 2 * fit["\t"] >= lines:
+    lines = [line for line in sample.split("\n") if line.strip(" \t,;|") and not line.startswith("#")]
+    if 2 * fit["\t"] >= len(lines):
         return "\t"
-    best = [separator for separator in ",;|" if fit[separator] == max(map(fit.__getitem__, ",;|"))]
-    if 2 * fit[best[0]] < lines:
-        return max(fit, key=lambda separator: (separator != " " or "\t" not in sample) * fit[separator])
+    best = [separator for separator in ",;|" if fit[separator] == max(fit[other] for other in ",;|")]
+    if 2 * fit[best[0]] < len(lines):
+        # Spaces are part of names where most lines have another separator, even with too few columns.
+        present = {separator: sum(separator in line for line in lines) for separator in "\t,;|"}
+        commonest = max(present, key=present.__getitem__)
+        return commonest if 2 * present[commonest] >= len(lines) else " "
     if len(best) > 1:
         raise UserError(f"{path}: both {best[0]!r} and {best[1]!r} could separate the columns. Use --separator.")
     return best[0]

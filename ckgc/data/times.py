@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
-from ckgc.data.tables import Source
+from ckgc.data.source import Source
 from ckgc.errors import UserError
 
 _NUMERIC_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{2}|\d{4})\b"

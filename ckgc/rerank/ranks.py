@@ -10,9 +10,10 @@ from ckgc.data.answers import Answers
 from ckgc.data.dataset import Dataset
 from ckgc.data.facts import ENTITY_BITS, RELATION_BITS, Ids, contained
 from ckgc.errors import DivergedError
-from ckgc.evaluate.ranking import Floats, Ranker
+from ckgc.evaluate.ranking import Floats, Ranker, Ranks
 from ckgc.evaluate.targets import Targets
 from ckgc.rerank.windows import Reranker, Windows
+from ckgc.settings import RerankerSettings
 
 Flags = NDArray[np.bool_]
 
@@ -98,3 +99,26 @@ def reranked_ranks(
     inside[inside] = moved
     ranks[inside] = chosen.ranks(scores)[moved]
     return ranks, inside
+
+
+def reranked(
+    asked: Targets,
+    retrieved: Ranks,
+    data: Dataset,
+    ranker: Ranker,
+    reranker: Reranker,
+    settings: RerankerSettings,
+    current: bool,
+) -> tuple[Floats, dict[str, float]]:
+    """The final ranks in one protocol, and the recall at k_ret and k_rerank."""
+    placed = place(asked, data, ranker, reranker.retrieved, current, reranker.propose)
+    before = retrieved.current if current else retrieved.published
+    ranks, in_window = reranked_ranks(placed, reranker, before, retrieved.answer_scores)
+    if reranker.retrieved < settings.k_ret:
+        placed = place(asked, data, ranker, settings.k_ret, current)
+    recalled = in_window | placed.is_answer.any(1)
+    recall = {
+        size: float(np.average(found, weights=asked.weights))
+        for size, found in (("k_ret", recalled), ("k_rerank", in_window))
+    }
+    return (np.where(recalled, ranks, np.inf) if settings.miss_behind_k_ret else ranks), recall

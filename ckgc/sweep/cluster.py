@@ -10,6 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ckgc.errors import UserError
 from ckgc.folder import Folder
 from ckgc.sweep import autoscaling
+from ckgc.sweep.lock import LOCK
 from ckgc.sweep.space import Resources
 
 
@@ -19,6 +20,9 @@ class Share:
 
     cpu: int
     gpu: float
+
+    def __str__(self) -> str:
+        return " and ".join(f"{need:g} {kind}" for kind, need in self.bundle.items())
 
     @property
     def bundle(self) -> dict[str, float]:
@@ -50,14 +54,14 @@ def share_of(wanted: Resources) -> Share:
             f"Each trial asks for {share.gpu:g} GPU, and the cluster has none. "
             "Add a GPU node, or --set resources.gpu=0."
         )
-    raise UserError(f"Each trial asks for {share.bundle}, and no node has that much. Lower resources.cpu.")
+    raise UserError(f"Each trial asks for {share}, and no node has that much. Lower resources.cpu.")
 
 
 def check_storage(sweep: Folder) -> None:
-    """Every node must see the sweep's folder. Those that start later check for themselves."""
+    """Every node must see the sweep's folder, which is locked by now. Those that start later check for themselves."""
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here]
-    sees = ray.remote(num_cpus=0)(lambda: sweep.has("sweep.json"))
+    sees = ray.remote(num_cpus=0)(lambda: sweep.has(LOCK))
     pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in others)
     for node, seen in zip(
         others, ray.get([sees.options(scheduling_strategy=each).remote() for each in pinned]), strict=True

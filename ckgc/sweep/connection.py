@@ -78,7 +78,7 @@ def _joined(address: str) -> Iterator[None]:
 def _started() -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="ckgc-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        Path(home, ".ray").mkdir()
+        Path(home, ".ray").mkdir(0o700)
         Path(home, ".ray", "auth_token").touch(0o600)
         Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
         kept = {name: os.environ.get(name, str(Path.home() / path)) for name, path in KEPT_FROM_HOME.items()}

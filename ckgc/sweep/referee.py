@@ -43,6 +43,10 @@ class Referee:
         """Tune pickles its configuration. The journal holds the referee's state, so nothing of it goes there."""
         return (type(None), ())
 
+    @property
+    def is_done(self) -> bool:
+        return all(trial.is_over for trial in self.trials)
+
     def next_trial(self) -> Trial | None:
         """After a resume the journalled trials come again, so that the Tune experiment is whole."""
         if self._handed_out == len(self.trials):

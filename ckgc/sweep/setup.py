@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ckgc.data.dataset import Dataset
-from ckgc.data.load import load
+from ckgc.data.load import describe, load
 from ckgc.errors import UserError
 from ckgc.folder import Folder
 from ckgc.manifest import header, read_manifest
-from ckgc.run import describe
 from ckgc.settings import DataSettings
 from ckgc.sweep.lock import LOCK
 from ckgc.sweep.space import Space
@@ -21,23 +20,14 @@ RAY_COPIES = "runtime_resources"
 """Part of the path of the temporary copy that `ray job submit --working-dir` runs in."""
 
 
-def label(data: str, all_data: list[str]) -> str:
-    """A data set's name in results: its last part, unless another one shares that."""
-
-    def last(path: str) -> str:
-        return Path(describe(path)).name
-
-    return last(data) if [last(each) for each in all_data].count(last(data)) == 1 else data
-
-
 def load_data(space: Space, settings: DataSettings) -> dict[str, Dataset]:
     datasets = {}
-    for source in space.data:
+    for name, source in space.sources.items():
         data = load(source, settings)
         data = data.first(min(space.sessions or len(data.sessions), len(data.sessions)))
         if not len(data.held_out("valid", 0)):
             raise UserError(f"{source} has no validation facts in session 0, and a sweep chooses by them.")
-        datasets[label(source, space.data)] = data
+        datasets[name] = data
     return datasets
 
 
@@ -54,7 +44,35 @@ def choose_folder(out: str | Path | None, name: str) -> Folder:
     return folder
 
 
-def manifest_of(space: Space, datasets: Mapping[str, Dataset]) -> dict[str, Any]:
+def refuse_foreign_folder(folder: Folder) -> None:
+    if not folder.has("sweep.json") and set(folder.names()) - {LOCK}:
+        raise UserError(f"{folder.shown} is not empty, and is not a sweep. Choose another --out.")
+
+
+def manifest_for(
+    folder: Folder, space: Space, datasets: Mapping[str, Dataset], resume: bool, max_hours: float | None
+) -> dict[str, Any]:
+    """A new sweep's manifest, or the stored one.
+
+    Resuming needs the same data and space, but may have other resources.
+    """
+    manifest = _described(space, datasets)
+    if folder.has("sweep.json"):
+        if not resume:
+            raise UserError(f"{folder.shown} holds a sweep already. Go on with --resume, or choose another --out.")
+        now, manifest = _comparable(manifest), read_manifest(folder, "sweep")
+        then = _comparable(manifest)
+        if changed := [key for key in sorted(then | now) if then.get(key) != now.get(key)]:
+            lines = (f"\n  {key}: {then.get(key, 'unset')} then, {now.get(key, 'unset')} now" for key in changed)
+            raise UserError(
+                f"{folder.shown} cannot be resumed, because the data or the space has changed:{''.join(lines)}"
+            )
+    if max_hours and max_hours != manifest.get("max_hours"):
+        manifest |= {"max_hours": max_hours, "clock_start": time.time()}
+    return manifest
+
+
+def _described(space: Space, datasets: Mapping[str, Dataset]) -> dict[str, Any]:
     described = {
         name: {
             "source": describe(source),
@@ -68,26 +86,6 @@ def manifest_of(space: Space, datasets: Mapping[str, Dataset]) -> dict[str, Any]
         "space": space.model_dump(mode="json", exclude_none=True) | {"fixed": space.fixed},
         "data": described,
     }
-
-
-def check_folder(folder: Folder, manifest: dict[str, Any], resume: bool) -> None:
-    """A new sweep needs an empty folder. A resumed one needs the same data and space, but may have other resources."""
-    if not folder.has("sweep.json"):
-        if set(folder.names()) - {LOCK}:
-            raise UserError(f"{folder.shown} is not empty, and is not a sweep. Choose another --out.")
-        return
-    if not resume:
-        raise UserError(f"{folder.shown} holds a sweep already. Go on with --resume, or choose another --out.")
-    before, now = (_comparable(each) for each in (read_manifest(folder, "sweep"), manifest))
-    changed = [
-        f"{key}: {before.get(key, 'unset')} then, {now.get(key, 'unset')} now"
-        for key in sorted(before.keys() | now.keys())
-        if before.get(key) != now.get(key)
-    ]
-    if changed:
-        raise UserError(
-            f"{folder.shown} cannot be resumed, because the data or the space has changed:\n  " + "\n  ".join(changed)
-        )
 
 
 def _comparable(manifest: Mapping[str, Any]) -> dict[str, str]:

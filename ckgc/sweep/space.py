@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ckgc.data.load import describe
 from ckgc.errors import UserError, did_you_mean
 from ckgc.presets import resolve
 from ckgc.settings import Count, Settings, flatten
@@ -85,9 +86,15 @@ class Space(Strict):
         return values
 
     @property
+    def sources(self) -> dict[str, str]:
+        """Each data set by its name in results: its path's last part, unless another one shares that."""
+        lasts = [Path(describe(data)).name for data in self.data]
+        return {last if lasts.count(last) == 1 else data: data for last, data in zip(lasts, self.data, strict=True)}
+
+    @property
     def groups(self) -> list[tuple[str, str]]:
         """Each data set with each variant. Trials compete only within a group."""
-        return [(data, variant) for data in self.data for variant in self.variants or [""]]
+        return [(data, variant) for data in self.sources for variant in self.variants or [""]]
 
     @property
     def prunes(self) -> bool:

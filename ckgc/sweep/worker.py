@@ -21,6 +21,7 @@ from ray import tune
 from ckgc import journal
 from ckgc.assessment import Figures, all_sessions, assess
 from ckgc.context import Backbones, Context
+from ckgc.course import train_into
 from ckgc.data.dataset import Dataset
 from ckgc.errors import UserError
 from ckgc.evaluate.metrics import over_seeds
@@ -29,13 +30,14 @@ from ckgc.hardware import default_device, peak_memory_mb, tune_process
 from ckgc.journal import Trial
 from ckgc.pipeline import State, learn_session
 from ckgc.presets import from_dotted
-from ckgc.run import train_into
 from ckgc.run_folder import RunFolder
 from ckgc.store import FolderStore
 from ckgc.sweep.claims import TakenError, claimed
 from ckgc.sweep.cluster import Share, not_shared
 
 RETRY_SECONDS = 0.1
+RESTARTS = 3
+"""How often a trial is started again after its process or node has died."""
 
 
 @dataclass(frozen=True)
