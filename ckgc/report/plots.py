@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ckgc.errors import UserError
 from ckgc.journal import Trial
@@ -30,7 +30,7 @@ STYLE = {
 }
 BLUE, GREY, RED = "#1f5fa8", "#9aa3af", "#c0392b"
 MOST_OF_A_KIND = 6
-MOST_LABELLED_SESSIONS = 8
+MOST_LABELS = 8
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def _place(axes: Axes, side: str, values: pd.Series) -> pd.Series:
         axes.set(**{f"{side}scale": "log"})
         axis.set_minor_formatter(NullFormatter())
         axis.set_major_formatter("{x:g}")
-    if values.nunique() <= MOST_LABELLED_SESSIONS:
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
+    if values.nunique() <= MOST_LABELS and values.duplicated().any():
         axis.set_ticks(sorted(values.unique()))
     return values
 
@@ -72,7 +73,7 @@ def heat_map(title: str, cells: pd.DataFrame) -> Plot:
     figure, axes = _axes(title, "tested on session", "after training session")
     image = axes.imshow(matrix, cmap="Blues", aspect="auto")
     figure.colorbar(image, label="test MRR")
-    for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= MOST_LABELLED_SESSIONS else ():
+    for (row, column), value in np.ndenumerate(matrix) if len(matrix) <= MOST_LABELS else ():
         if not np.isnan(value):
             axes.text(
                 column,
@@ -102,7 +103,8 @@ def by_session(data: str, cells: pd.DataFrame) -> Plot:
         axes.fill_between(mean.index, mean - spread, mean + spread, alpha=0.2, color=line.get_color(), linewidth=0)
         lines.append(line)
         names.append(textwrap.fill(str(method), 22))
-    figure.legend(lines, names, loc="outside right upper", fontsize=7)
+    if len(lines) > 1:
+        figure.legend(lines, names, loc="outside right upper", fontsize=7)
     _whole_numbers(axes.xaxis)
     return Plot("mrr-by-session", "MRR by session. A band is one standard deviation over seeds.", figure)
 
@@ -205,13 +207,10 @@ def _all(results: Results) -> Iterator[Plot]:
     for (method, data), cells in list(continual.groupby(["method", "data"], sort=False))[:MOST_OF_A_KIND]:
         yield heat_map(f"{method} on {data}", cells)
     searches = [
-        (sweep, labels, trials)
-        for sweep in results.sweeps
-        if sweep.searched
-        for labels, trials in sweep.groups().items()
+        (name, trials) for sweep in results.sweeps if sweep.searched for name, trials in sweep.titled_groups().items()
     ]
-    for sweep, labels, trials in searches[:MOST_OF_A_KIND]:
-        title, started = ", ".join(filter(None, (sweep.name, *labels))), [trial for trial in trials if trial.steps]
+    for title, trials in searches[:MOST_OF_A_KIND]:
+        started = [trial for trial in trials if trial.steps]
         if any(len(trial.steps) > 1 for trial in started):
             yield pruning(title, started)
         yield from search_plots(title, started)

@@ -37,6 +37,12 @@ class Sweep:
             groups.setdefault((trial.data, trial.variant), []).append(trial)
         return groups
 
+    def titled_groups(self) -> dict[str, list[Trial]]:
+        return {
+            f"{self.name}{', ' * bool(variant)}{variant} on {data}": trials
+            for (data, variant), trials in self.groups().items()
+        }
+
 
 @dataclass(frozen=True)
 class Entry:

@@ -207,13 +207,19 @@ def commands(results: Results) -> Table:
 
 
 def _all(results: Results) -> Iterator[Table]:
-    if results.entries:
-        yield by_data(results, "Test MRR, published protocol", "test/mrr")
-        yield by_data(results, "Test MRR, current protocol", "test_current/mrr")
-        yield ablations(results)
-    for sweep in results.sweeps:
-        for labels, trials in sweep.groups().items() if sweep.searched else ():
-            yield leaderboard(sweep, ", ".join(filter(None, (sweep.name, *labels))), trials)
+    leaderboards = [
+        leaderboard(sweep, *group)
+        for sweep in results.sweeps
+        if sweep.searched
+        for group in sweep.titled_groups().items()
+    ]
+    comparisons = [
+        by_data(results, "Test MRR, published protocol", "test/mrr"),
+        by_data(results, "Test MRR, current protocol", "test_current/mrr"),
+        ablations(results),
+    ]
+    # One search is about its trials. Anything more is about how the winners compare.
+    yield from leaderboards + comparisons if len(results.entries) == 1 else comparisons + leaderboards
     yield failures(results)
     hits = {f"Hits@{k}": f"test/hits@{k}" for k in (1, 3, 10)}
     yield by_entry(results, "Hits", hits, "Test facts, published protocol.")
