@@ -77,22 +77,23 @@ def training(data: Dataset, scorer: str) -> list[object]:
     settings = resolve("default", {"retriever": values, "strategy.name": "finetune"})
     ours = 2 * len(facts) / seconds(lambda: learner.learn(learner.Retriever(), data, settings, 0, device), 2)
 
-    triples = factory(data, facts[::4].copy())
-    model = peer(
-        triples_factory=triples,
-        random_seed=0,
-        loss="marginranking",
-        **({"regularizer": "no"} if scorer == "complex" else {}),
-    ).to(device)
-    loop = SLCWATrainingLoop(
-        model=model,
-        triples_factory=triples,
-        optimizer="adagrad",
-        negative_sampler_kwargs={"num_negs_per_pos": NEGATIVES},
-        automatic_memory_optimization=False,
-    )
-    epoch = partial(loop.train, triples, num_epochs=1, use_tqdm=False, pin_memory=False)
-    theirs = max(triples.num_triples / seconds(partial(epoch, batch_size=size)) for size in (512, 1024, 2048, 4096))
+    triples = factory(data, facts[::2].copy())
+
+    def peer_rate(batch_size: int) -> float:
+        plain = {"regularizer": None} if scorer == "complex" else {}
+        model = peer(triples_factory=triples, random_seed=0, loss="marginranking", **plain).to(device)
+        loop = SLCWATrainingLoop(
+            model=model,
+            triples_factory=triples,
+            optimizer="adagrad",
+            negative_sampler_kwargs={"num_negs_per_pos": NEGATIVES},
+            automatic_memory_optimization=False,
+        )
+        return triples.num_triples / seconds(
+            lambda: loop.train(triples, num_epochs=1, batch_size=batch_size, use_tqdm=False, pin_memory=False)
+        )
+
+    theirs = max(map(peer_rate, (512, 1024, 2048, 4096)))
     return [scorer, ours, theirs, ours / theirs]
 
 

@@ -1,6 +1,5 @@
 """What the benchmarks share."""
 
-import os
 import subprocess
 import sys
 import time
@@ -26,15 +25,24 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
     return min(times)
 
 
+# A child's peak memory starts at its parent's, so a small process stands between us and the command.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
+"""
+
+
 def command(*words: object) -> tuple[float, int]:
     """Seconds and peak memory in MB of `python WORDS…`."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    errors = process.stderr.read().decode() if process.stderr else ""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed: {errors}")
-    return time.perf_counter() - start, usage.ru_maxrss // 1024
+    launched = subprocess.run(
+        [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, words)], capture_output=True, text=True
+    )
+    if launched.returncode:
+        raise RuntimeError(f"{words} failed: {launched.stderr}")
+    spent, peak = launched.stdout.split()
+    return float(spent), int(peak)
 
 
 def show(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
