@@ -46,7 +46,7 @@ def jobs() -> Iterator[tuple[str, str]]:
     yield from ((f"paal/{data}", f"train {data} --preset paper-paal") for data in PUBLISHED["PAAL"])
     yield "baselines", f"sweep baselines --seeds 0 {NARROW}"
     yield "paal-ablations", f"sweep paal-ablations {NARROW}"
-    yield "paal-noise", f"sweep paal-noise --seeds 0,1 {NARROW}"
+    yield "paal-noise", f"sweep paal-noise --seeds 0 {NARROW}"
 
 
 def run_missing(folder: Path) -> None:

@@ -240,17 +240,17 @@ def test_each_of_the_six_parameters_changes_the_result_at_a_fixed_fusion_weight(
 @pytest.mark.parametrize(
     ("ablation", "files"),
     [
-        ({"reranker.schema_adapter": False}, {"session-0", "session-1"}),
-        ({"reranker.session_adapter": False}, {"schema"}),
-        ({"reranker.history_rank": 0}, {"schema", "session-0", "session-1"}),
-        ({"reranker.lambda_ewc": 0}, {"schema", "session-0", "session-1"}),
+        ({"reranker.schema_adapter": False}, ["session-0", "session-1"]),
+        ({"reranker.session_adapter": False}, ["schema"]),
+        ({"reranker.history_rank": 0}, ["schema", "session-0", "session-1"]),
+        ({"reranker.lambda_ewc": 0}, ["schema", "session-0", "session-1"]),
     ],
     ids=str,
 )
 def test_each_ablation_changes_the_lms_scores(demo, tiny_lm, trained, ablation, files):
     context = context_for(lora_settings(tiny_lm()) | ablation)
     ablated, full = states(demo, context, 2)[-1].adapters, trained[1][1].adapters
-    assert {name.partition("/")[0] for name in ablated if "/" in name} == files
+    assert {name.partition("/")[0] for name in ablated if "/" in name} == set(files)
     scores = (
         LoraReranker(*each).lm_scores(windows_of(1)) for each in ((ablated, demo, context), (full, demo, trained[0]))
     )

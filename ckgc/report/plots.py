@@ -106,7 +106,12 @@ def by_session(data: str, cells: pd.DataFrame) -> Plot:
     if len(lines) > 1:
         figure.legend(lines, names, loc="outside right upper", fontsize=7)
     _whole_numbers(axes.xaxis)
-    return Plot("mrr-by-session", "MRR by session. A band is one standard deviation over seeds.", figure)
+    return Plot(
+        "mrr-by-session",
+        "MRR by session, with a band of one standard deviation over seeds. Unlike in the tables, "
+        "sessions weigh equally.",
+        figure,
+    )
 
 
 def pruning(title: str, trials: list[Trial]) -> Plot:

@@ -77,7 +77,7 @@ def leaderboard(sweep: Sweep, title: str, trials: list[Trial]) -> Table:
             _figure(_by_seed(trial) if done else {}, bold=done and trial is finished[0]),
             _difference(against.get(trial.number)),
         ]
-        rows.append([_value(trial.number), *map(_value, trial.values.values()), Cell(status), *figures])
+        rows.append([_value(trial.number), figures[0], Cell(status), figures[1], *map(_value, trial.values.values())])
 
     counts = ", ".join(f"{count} {status}" for status, count in Counter(trial.status for trial in trials).items())
     notes = [f"{counts}; {len(sweep.manifest['space']['seeds'])} seeds each."]
@@ -93,7 +93,7 @@ def leaderboard(sweep: Sweep, title: str, trials: list[Trial]) -> Table:
             "The winner is ahead of every other finished trial by a paired 95% interval over seeds, "
             "not corrected for the number of trials."
         )
-    header = ["Trial", *sweep.searched, "Status", "Validation MRR", "Against the best"]
+    header = ["Trial", "Validation MRR", "Status", "Against the best", *sweep.searched]
     return Table(f"Leaderboard: {title}", header, rows, " ".join([*notes, sweep.manifest["space"]["note"]]).strip())
 
 
