@@ -6,6 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+# At collection: PyKEEN cannot be imported once a test has imported bitsandbytes, which also has an SGD.
+from pykeen.evaluation import RankBasedEvaluator
+from pykeen.evaluation.evaluator import create_sparse_positive_filter_, filter_scores_
+
 from ckgc.assessment import all_sessions, assess
 from ckgc.data.answers import Answers
 from ckgc.data.facts import both_directions, distinct, without
@@ -71,9 +75,6 @@ def test_ranks_match_a_slow_reference(demo, seed, chunk, part):
 
 
 def test_metrics_match_pykeens_on_the_same_scores(demo):
-    from pykeen.evaluation import RankBasedEvaluator
-    from pykeen.evaluation.evaluator import create_sparse_positive_filter_, filter_scores_
-
     table = torch.tensor(random_table(demo, 0, levels=30), dtype=torch.float32)
     test = torch.from_numpy(np.concatenate([session.test for session in demo.sessions]))
     known = torch.from_numpy(

@@ -137,7 +137,7 @@ def prepared(backbone: Backbone) -> Backbone:
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     if backbone.plan.checkpointing:
-        backbone.model.gradient_checkpointing_enable({"use_reentrant": False})
+        backbone.model.activation_checkpointing_enable({"use_reentrant": False})
     _check_packing(backbone)
     return backbone
 

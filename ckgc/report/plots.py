@@ -117,7 +117,7 @@ def by_session(data: str, cells: pd.DataFrame) -> Plot:
 def pruning(title: str, trials: list[Trial]) -> Plot:
     figure, axes = _axes(title, "session", "validation MRR, less the session's median")
     means = pd.DataFrame(
-        [[trial.valid(step=step)["mean"] for step in range(len(trial.steps))] for trial in trials], dtype=float
+        [{step: trial.valid(step=step)["mean"] for step in range(len(trial.steps))} for trial in trials], dtype=float
     )
     curves = [row.dropna().reset_index().to_numpy(float) for _, row in (means - means.median()).iterrows()]
     for status, colour, marker in (
