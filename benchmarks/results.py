@@ -1,17 +1,27 @@
-"""Makes docs/results.md: runs whatever its folder does not hold yet, and writes the page from what is there."""
+"""Rewrites the tables of docs/results.md, or only those named. Runs that FOLDER already holds are used again."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from statistics import mean, stdev
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from ckgc import load_results
+from ckgc.assessment import Figures, all_sessions, assess
+from ckgc.context import Context
+from ckgc.data.load import load
+from ckgc.hardware import tune_process
+from ckgc.pipeline import State, learn_session
+from ckgc.presets import resolve
 from ckgc.report.formats import markdown_table
 from ckgc.report.tables import Cell, Table, tables
 
@@ -19,115 +29,150 @@ PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 SIX = ["ENTITY", "RELATION", "FACT", "HYBRID", "FB_CKGE", "WN_CKGE"]
 STATIC = ["FB15k-237", "WN18RR"]
 UNTUNED = ["UMLS", "Wiki27K", "GraphEqual", "GraphHigher", "GraphLower", "PS-CKGE-3_1_1", "PS-CKGE-4_1"]
+PROTOCOLS = {"published protocol": "test", "current protocol": "test_current"}
+
 SAMPLE = "--set evaluation.max_queries=4000"
 NARROW = f"--set retriever.dim=128 --set retriever.negatives=256 {SAMPLE}"
 GRAPH = "--set reranker.name=graph --set reranker.k_rerank=100"
-
-# Test MRR as printed in the papers. The first three rows are from Liu et al., AAAI 2024 (IncDE).
-PUBLISHED = {
-    "finetune": {"ENTITY": 0.165, "RELATION": 0.093, "FACT": 0.172, "HYBRID": 0.135},
-    "lkge": {"ENTITY": 0.234, "RELATION": 0.192, "FACT": 0.210, "HYBRID": 0.207},
-    "incde": {"ENTITY": 0.253, "RELATION": 0.199, "FACT": 0.216, "HYBRID": 0.224},
-    "PAAL": {"RELATION": 0.235, "PS-CKGE-3_1_1": 0.254},
-    "Schema-/Session-LoRA, ChatGLM3-6B": {"FB_CKGE": 0.244, "WN_CKGE": 0.173, "FB15k-237": 0.421, "WN18RR": 0.560},
-}
+SMALL_LM = (
+    "--data demo:sessions=2 --seeds 0 --set retriever.dim=128 --set reranker.max_train_queries=48 "
+    "--set reranker.batch_size=4 --set reranker.negatives=3 --set reranker.gradient_batches=2 "
+    "--set reranker.learning_rate=1e-3"
+)
 
 
-def jobs() -> Iterator[tuple[str, str]]:
-    """Each result's path in the folder, and the ckgc command that makes it."""
-    for data in SIX:
-        yield from ((f"default/{data}-{seed}", f"train {data} --seed {seed}") for seed in range(3))
-    yield from ((f"accurate/{data}-0", f"train {data} --preset accurate") for data in SIX + STATIC)
-    yield from ((f"graph/{data}.json", f"evaluate default/{data}-0 {GRAPH}") for data in SIX)
-    yield from ((f"graph/{data}.json", f"evaluate accurate/{data}-0 {GRAPH}") for data in STATIC)
-    yield from ((f"untuned/{data}", f"train {data} {SAMPLE}") for data in UNTUNED)
-    for name in ("finetune", "lkge", "incde"):
-        yield f"transe/{name}", f"train ENTITY --preset transe-200 --set strategy.name={name}"
-    yield from ((f"paal/{data}", f"train {data} --preset paper-paal") for data in PUBLISHED["PAAL"])
-    yield "baselines", f"sweep baselines --seeds 0 {NARROW}"
-    yield "paal-ablations", f"sweep paal-ablations {NARROW}"
-    yield "paal-noise", f"sweep paal-noise --seeds 0 {NARROW}"
+@dataclass(frozen=True)
+class Runs:
+    folder: Path
+
+    def _ckgc(self, words: str) -> bytes:
+        command = [sys.executable, "-m", "ckgc", *shlex.split(words)]
+        return subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, check=True).stdout
+
+    def made(self, name: str, words: str) -> Path:
+        if not (self.folder / name).exists():
+            self._ckgc(f"{words} --out {name}")
+        return self.folder / name
+
+    def trained(self, name: str, options: str) -> Figures:
+        return json.loads((self.made(name, f"train {options}") / "metrics.json").read_bytes())
+
+    def of_preset(self, preset: str, data: str, seed: int = 0) -> Figures:
+        return self.trained(f"{preset}/{data}-{seed}", f"{data} --preset {preset} --seed {seed}")
+
+    def with_graph(self, preset: str, data: str) -> Figures:
+        self.of_preset(preset, data)
+        return self._kept(f"graph-{preset}-{data}", lambda: self._ckgc(f"evaluate {preset}/{data}-0 {GRAPH} --json"))
+
+    def retrained(self, data: str) -> Figures:
+        return self._kept(f"retrain-{data}", lambda: json.dumps(retrain_last_session(data)).encode())
+
+    def _kept(self, name: str, compute: Callable[[], bytes]) -> Figures:
+        file = self.folder / f"{name}.json"
+        if not file.exists():
+            file.write_bytes(compute())
+        return json.loads(file.read_bytes())
 
 
-def run_missing(folder: Path) -> None:
-    for path, words in jobs():
-        if not (folder / path).exists():
-            is_file = path.endswith(".json")
-            command = [sys.executable, "-m", "ckgc", *shlex.split(words), *(["--json"] if is_file else ["--out", path])]
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            printed = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout
-            if is_file:
-                (folder / path).write_bytes(printed)
+def retrain_last_session(source: str) -> Figures:
+    """`retrain` starts each session afresh, so its final figures need no epochs in the earlier ones."""
+    context = Context(resolve("default", {"strategy.name": "retrain"}), 0)
+    idle = Context(resolve("default", {"strategy.name": "retrain", "retriever.epochs": 0}), 0)
+    data, state = load(source, context.settings.data), State()
+    for count in range(1, len(data.sessions)):
+        state = learn_session(state, data.first(count), idle)
+    figures = assess(learn_session(state, data, context), data, context, "test", all_sessions(data, context))
+    return {"test": figures["published"], "test_current": figures["current"]}
 
 
-def table(header: list[str], rows: list[list[Any]]) -> str:
-    def cell(value: Any) -> Cell:
-        if isinstance(value, str):
-            return Cell(value)
-        values = [] if value is None else value if isinstance(value, list) else [value]
-        spread = f" ± {stdev(values):.3f}" if len(values) > 1 else ""
-        return Cell(f"{mean(values):.3f}{spread}" if values else "–", is_figure=True)
-
-    return markdown_table(Table("", header, [list(map(cell, row)) for row in rows]))
+def figure(seeds: Sequence[float]) -> Cell:
+    return Cell(f"{mean(seeds):.3f}" + (f" ± {stdev(seeds):.3f}" if len(seeds) > 1 else ""), is_figure=True)
 
 
-def page(folder: Path) -> str:
-    def figures(pattern: str, key: str = "test") -> list[float]:
-        files = (path if path.is_file() else path / "metrics.json" for path in sorted(folder.glob(pattern)))
-        values = (json.loads(file.read_text())[key] for file in files)
-        return [value["mrr"] if isinstance(value, dict) else value for value in values]
+def by_data(names: list[str], seeds_of: Callable[[str], Iterable[Figures]], keys: dict[str, str] = PROTOCOLS) -> Table:
+    """One row for each of metrics.json's `keys`. The six continual benchmarks get their mean."""
 
-    def ours(label: str, pattern: str, key: str) -> list[Any]:
-        row = [figures(pattern.format(data), key) for data in SIX]
-        return [label, *row, mean(map(mean, row)) if all(row) else None]
+    def value(figures: Figures, path: str) -> float:
+        entry: Any = reduce(getitem, path.split("/"), figures)
+        return entry["mrr"] if isinstance(entry, dict) else entry
 
-    def from_sweep(name: str, title: str) -> str:
-        return markdown_table(
-            next(each for each in tables(load_results(folder / name)) if each.title.startswith(title))
-        )
+    rows = []
+    for label, key in keys.items():
+        row = [[value(figures, key) for figures in seeds_of(name)] for name in names]
+        row += [[mean(seed) for seed in zip(*row, strict=True)]] if names == SIX else []
+        rows.append([Cell(label), *map(figure, row)])
+    return Table("", ["", *names, "mean"][: len(rows[0])], rows)
 
-    methods = {"default": "default/{}-*", "accurate": "accurate/{}-*", "default + graph †": "graph/{}.json"}
-    published = [[f"published: {name}", *map(row.get, SIX), None] for name, row in PUBLISHED.items()]
-    lora = PUBLISHED["Schema-/Session-LoRA, ChatGLM3-6B"]
-    static = [
-        ["accurate", *(figures(f"accurate/{data}-0") for data in STATIC)],
-        ["accurate + graph", *(figures(f"graph/{data}.json") for data in STATIC)],
-        ["published: Schema-/Session-LoRA", *map(lora.get, STATIC)],
-    ]
-    reproduced = [
-        [name, "ENTITY", figures(f"transe/{name}"), PUBLISHED[name]["ENTITY"]] for name in ("finetune", "lkge", "incde")
-    ]
-    reproduced += [["paper-paal", data, figures(f"paal/{data}"), value] for data, value in PUBLISHED["PAAL"].items()]
-    header = ["", *SIX, "mean"]
-    filled = {
-        "published": table(header, [ours(*method, "test") for method in methods.items()] + published),
-        "current": table(header, [ours(*method, "test_current") for method in methods.items()]),
-        "bwt": table(header, [ours("default", methods["default"], "bwt")]),
-        "static": table(["", *STATIC], static),
-        "untuned": table(
-            ["", *UNTUNED],
-            [
-                [name, *(figures(f"untuned/{data}", key) for data in UNTUNED)]
-                for name, key in (("published protocol", "test"), ("current protocol", "test_current"))
-            ],
-        ),
-        "reproduced": table(["", "data", "ours", "published"], reproduced),
-        "baselines": from_sweep("baselines", "Test MRR, published"),
-        "ablations": from_sweep("paal-ablations", "Ablations"),
-        "noise": from_sweep("paal-noise", "Test MRR, published"),
-    }
-    return (
-        Path(__file__)
-        .with_suffix(".md")
-        .read_text("utf-8")
-        .format_map({name: text.rstrip() for name, text in filled.items()})
+
+def default(runs: Runs) -> Table:
+    return by_data(
+        SIX, lambda data: map(partial(runs.of_preset, "default", data), range(3)), PROTOCOLS | {"BWT": "bwt"}
     )
 
 
-def main(folder: Path, run: bool = True) -> None:
-    if run:
-        run_missing(folder)
-    PAGE.write_text(page(folder), "utf-8")
+def accurate(runs: Runs) -> Table:
+    return by_data(SIX, lambda data: [runs.of_preset("accurate", data)])
+
+
+def graph(runs: Runs) -> Table:
+    return by_data(SIX, lambda data: [runs.with_graph("default", data)])
+
+
+def retrain(runs: Runs) -> Table:
+    return by_data(SIX, lambda data: [runs.retrained(data)])
+
+
+def static(runs: Runs) -> Table:
+    return by_data(STATIC, lambda data: [runs.of_preset("accurate", data)], {"accurate": "test"})
+
+
+def static_graph(runs: Runs) -> Table:
+    keys = {"default": "retriever/test", "with the graph reranker": "test"}
+    return by_data(STATIC, lambda data: [runs.with_graph("default", data)], keys)
+
+
+def untuned(runs: Runs) -> Table:
+    return by_data(UNTUNED, lambda data: [runs.trained(f"untuned/{data}", f"{data} {SAMPLE}")])
+
+
+def transe(runs: Runs) -> Table:
+    def seeds_of(strategy: str) -> list[Figures]:
+        return [runs.trained(f"transe/{strategy}", f"ENTITY --preset transe-200 --set strategy.name={strategy}")]
+
+    return by_data(["finetune", "lkge", "incde"], seeds_of, {"ENTITY": "test"})
+
+
+def paper_paal(runs: Runs) -> Table:
+    return by_data(["RELATION", "PS-CKGE-3_1_1"], lambda data: [runs.of_preset("paper-paal", data)], {"ours": "test"})
+
+
+def from_sweep(space: str, options: str, title: str, runs: Runs) -> Table:
+    results = load_results(runs.made(space, f"sweep {space} {options}"))
+    return next(table for table in tables(results) if table.title.startswith(title))
+
+
+SWEEPS = {
+    "baselines": (f"--seeds 0 {NARROW}", "Test MRR, published"),
+    "paal-ablations": (NARROW, "Ablations"),
+    "paal-noise": (f"--seeds 0 {NARROW}", "Test MRR, published"),
+    "lora-ablations": (f"{SMALL_LM} --set reranker.k_rerank=8 --set evaluation.max_queries=60", "Ablations"),
+    "lora-sizes": (f"{SMALL_LM} --set reranker.fusion=0.3 --set evaluation.max_queries=15", "Leaderboard"),
+    "larks-ablations": ("--seeds 0,1 --set retriever.dim=128", "Test MRR, published"),
+    "larks-layers": ("--seeds 0,1 --set retriever.dim=128", "Leaderboard"),
+}
+TABLES: dict[str, Callable[[Runs], Table]] = {
+    table.__name__.replace("_", "-"): table
+    for table in (default, accurate, graph, retrain, static, static_graph, untuned, transe, paper_paal)
+} | {space: partial(from_sweep, space, *how) for space, how in SWEEPS.items()}
+
+
+def main(folder: Path, names: Annotated[list[str] | None, typer.Argument(help=", ".join(TABLES))] = None) -> None:
+    tune_process()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names or TABLES:
+        table = markdown_table(TABLES[name](Runs(folder)))
+        before, after = re.split(rf"<!-- {name} -->\n\n(?:\|.*\n)*", PAGE.read_text("utf-8"))
+        PAGE.write_text(f"{before}<!-- {name} -->\n\n{table}{after}", "utf-8")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 
 from ckgc import train
 from ckgc.assessment import all_sessions, assess
 from ckgc.data.facts import both_directions
 from ckgc.prediction import Predictor
-from ckgc.rerank.graph import index, kernels
+from ckgc.rerank.graph import index, kernels, network
 from ckgc.rerank.graph.rules import Rules
 from tests.support import QUICK, ckgc, ckgc_json, context_for, graph, lora_settings, refusal, small_demo, states
 from tests.test_evaluation import with_other_test_facts
@@ -73,6 +74,16 @@ def test_a_hub_costs_no_more_paths_than_any_entity():
     data = graph({"train": ",".join(f"e{i} likes hub, e{i} knows e{i + 1}" for i in range(20_000))})
     paths = np.empty((kernels.MAX_PATHS, kernels.COLUMNS), np.int64)
     assert kernels.walk(index.build(data), data.entities.ids.index("e500"), paths) < 20
+
+
+def test_drawn_rivals_estimate_the_sum_over_all_of_them():
+    generator = torch.Generator().manual_seed(0)
+    chances, terms = torch.rand(2, 120, generator=generator)
+    chances[::3] = 0
+    places, weights = network.draw_rivals(chances.add(0.2 * (chances > 0)).expand(20_000, -1), generator)
+    assert (places % 3).all()
+    estimate = (terms[places] * weights.exp()).sum(1).mean()
+    assert estimate.item() == pytest.approx(terms[chances > 0].sum().item(), rel=0.01)
 
 
 @pytest.fixture(scope="module")

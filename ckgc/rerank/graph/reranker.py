@@ -50,9 +50,8 @@ def learn(data: Dataset, context: Context, model: Model, lora: "LoraReranker | N
         placed = place(labels, data, context.ranker(model), reranker.retrieved, True, reranker.proposals).with_answer()
         if len(placed.slots) >= FEWEST_QUERIES:
             features = torch.cat([chunk for _, chunk in reranker.described(placed.windows)])
-            if fitted := network.fit(
-                features, placed, 2 * len(data.relations), seed_for(context.seed, len(data.sessions), "graph")
-            ):
+            seed = seed_for(context.seed, len(data.sessions), "graph")
+            if fitted := network.fit(features, placed, reranker.retrieved, 2 * len(data.relations), seed):
                 return parts | {NETWORK_FILE: fitted.to_text()}
     log.info(
         "The validation facts are too few to show a gain from the graph reranker, so the retriever's order stands."
