@@ -33,6 +33,7 @@ PROTOCOLS = {"published protocol": "test", "current protocol": "test_current"}
 
 SAMPLE = "--set evaluation.max_queries=4000"
 NARROW = f"--set retriever.dim=128 --set retriever.negatives=256 {SAMPLE}"
+NARROW_DISTANCE = f"--set retriever.dim=128 {SAMPLE}"
 GRAPH = "--set reranker.name=graph --set reranker.k_rerank=100"
 SMALL_LM = (
     "--data demo:sessions=2 --seeds 0 --set retriever.dim=128 --set reranker.max_train_queries=48 "
@@ -60,9 +61,12 @@ class Runs:
     def of_preset(self, preset: str, data: str, seed: int = 0) -> Figures:
         return self.trained(f"{preset}/{data}-{seed}", f"{data} --preset {preset} --seed {seed}")
 
+    def evaluated(self, run: str, options: str) -> Figures:
+        return self._kept(f"{run}-evaluated", lambda: self._ckgc(f"evaluate {run} {options} --json"))
+
     def with_graph(self, preset: str, data: str) -> Figures:
         self.of_preset(preset, data)
-        return self._kept(f"graph-{preset}-{data}", lambda: self._ckgc(f"evaluate {preset}/{data}-0 {GRAPH} --json"))
+        return self.evaluated(f"{preset}/{data}-0", GRAPH)
 
     def retrained(self, data: str) -> Figures:
         return self._kept(f"retrain-{data}", lambda: json.dumps(retrain_last_session(data)).encode())
@@ -146,6 +150,31 @@ def paper_paal(runs: Runs) -> Table:
     return by_data(["RELATION", "PS-CKGE-3_1_1"], lambda data: [runs.of_preset("paper-paal", data)], {"ours": "test"})
 
 
+GUIDED = {
+    "TransE, FB15k-237N": f"FB15k-237N --set retriever.scorer=transe {NARROW_DISTANCE}",
+    "RotatE, FB15k-237N": f"FB15k-237N --set retriever.scorer=rotate {NARROW_DISTANCE}",
+    "TransE, Wiki27K": f"Wiki27K --set retriever.scorer=transe {NARROW_DISTANCE}",
+    "RotatE, Wiki27K": f"Wiki27K --set retriever.scorer=rotate {NARROW_DISTANCE}",
+    "lkge, ENTITY": f"ENTITY --set strategy.name=lkge {NARROW}",
+    "default, WN_CKGE": f"WN_CKGE {SAMPLE}",
+}
+
+
+def larks_row(runs: Runs, label: str) -> list[Cell]:
+    name = "larks-" + label.replace(", ", "-")
+    results = [
+        runs.trained(f"{name}-{each}", f"{GUIDED[label]} --set guidance.name={each}") for each in ("none", "larks")
+    ]
+    results.insert(1, runs.evaluated(f"{name}-larks", "--set guidance.name_weight=0"))
+    mrrs = [figures["test"]["mrr"] for figures in results]
+    return [Cell(label), *(figure([mrr]) for mrr in mrrs), Cell(f"{mrrs[2] / mrrs[0] - 1:+.1%}", is_figure=True)]
+
+
+def larks(runs: Runs) -> Table:
+    header = ["", "Unguided", "The paper's method", "With the name scorer", "Gain"]
+    return Table("", header, [larks_row(runs, label) for label in GUIDED])
+
+
 def from_sweep(space: str, options: str, title: str, runs: Runs) -> Table:
     results = load_results(runs.made(space, f"sweep {space} {options}"))
     return next(table for table in tables(results) if table.title.startswith(title))
@@ -162,7 +191,7 @@ SWEEPS = {
 }
 TABLES: dict[str, Callable[[Runs], Table]] = {
     table.__name__.replace("_", "-"): table
-    for table in (default, accurate, graph, retrain, static, static_graph, untuned, transe, paper_paal)
+    for table in (default, accurate, graph, retrain, static, static_graph, untuned, transe, paper_paal, larks)
 } | {space: partial(from_sweep, space, *how) for space, how in SWEEPS.items()}
 
 

@@ -101,7 +101,7 @@ def model_of(retriever: Parts, context: Context) -> Model:
     from ckgc.larks.knowledge import Knowledge
 
     knowledge = Knowledge.restored(retriever[GUIDANCE], context.device)
-    return Model(context.settings.retriever, weights, knowledge.guide(context.settings.guidance.eta))
+    return knowledge.model(context.settings.retriever, weights, *knowledge.chosen(context.settings.guidance))
 
 
 def reranker_of(state: State, data: Dataset, context: Context) -> Reranker | None:

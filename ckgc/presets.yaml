@@ -106,5 +106,5 @@ paper-larks:
     guidance.name: larks
     guidance.rank: 256
     guidance.facts: 8
-    guidance.name_prior: false
+    guidance.name_weight: 0
     guidance.keep_if_better: false

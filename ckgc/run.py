@@ -29,6 +29,7 @@ CHANGEABLE_AFTER_TRAINING = (
     "evaluation.",
     "backbone.",
     "guidance.eta",
+    "guidance.name_weight",
     *(f"reranker.{name}" for name in ("name", "k_", "fusion", "miss_behind_k_ret", "graph_")),
 )
 

@@ -168,8 +168,8 @@ class GuidanceSettings(Strict):
     """The share of the session's epochs at which it ends."""
     margin: Weight = 6.0
     """γ of the alignment loss."""
-    name_prior: bool = True
-    """Add a learned linear map of its state to each new entity's row. Not in the paper."""
+    name_weight: Weight | None = None
+    """The weight of our name scorer. Fitted on validation facts when unset; 0 leaves it out, as in the paper."""
     embedding_pull: Weight = 0.0
     """The "Emb" ablation: above 0, a pull to sentence embeddings of the names replaces elicitation."""
     learning_rate: Rate = 0.001

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from ckgc import Run, UserError, train
+from ckgc.assessment import assess
 from ckgc.data.facts import both_directions
 from ckgc.larks import distraction, elicitation, templates
 from ckgc.larks.alignment import Alignment, schedule
@@ -19,7 +20,7 @@ from ckgc.retrieve.scorers import SCORERS
 from ckgc.retrieve.strategies import BUILT_IN
 from ckgc.retrieve.tape import Tape
 from ckgc.settings import GuidanceSettings
-from tests.support import CPU, DEMO, QUICK, context_for, lora_settings, named_facts, same_parts, states, weights
+from tests.support import CPU, DEMO, QUICK, context_for, graph, lora_settings, named_facts, same_parts, states, weights
 from tests.test_backbone import load
 
 NAMES = ["Ba", "Mara Tolvison the Younger", "Zoë 東京", "a"]
@@ -180,8 +181,36 @@ def test_validation_can_turn_it_down_to_no_loss(demo, larks):
         "retriever.epochs": 20,
     }
     state = states(demo, context_for(harmful), 1)[0]
-    assert state.retriever[GUIDANCE]["eta"] == 1
+    assert state.retriever[GUIDANCE]["fitted"][0] == 1
     assert same_parts(weights(state), weights(states(demo, context_for({"retriever.epochs": 20}), 1)[0]))
+
+
+@pytest.mark.parametrize("telling", [True, False])
+def test_names_that_tell_an_entitys_kind_help_and_others_do_no_harm(larks, monkeypatch, tmp_path, telling):
+    """Each person has one fact, so for a held-out one only the name can tell the town."""
+    monkeypatch.setenv("CKGC_CACHE", str(tmp_path))
+    facts = [f"p{person} lives t{person % 10}" for person in range(900)]
+    splits = {"train": facts[:500], "valid": facts[500:800], "test": facts[800:]}
+    data = graph({split: ",".join(some) for split, some in splits.items()})
+
+    def entity_states(backbone, names, layer):
+        codes = torch.randn(1000, backbone.width, generator=torch.Generator().manual_seed(0))
+        return codes[[int(name[1:]) % (10 if telling else 900) + 900 * (name[0] == "t") for name in names]]
+
+    monkeypatch.setattr(elicitation, "entity_states", entity_states)
+    values = larks | {"guidance.eta": 1}
+    state = states(data, context_for(values))[0]
+    fitted, without = (
+        assess(state, data, context_for(values | change), "test", {0: None})["published"]["mrr"]
+        for change in ({}, {"guidance.name_weight": 0})
+    )
+    assert fitted > 2 * without if telling else fitted > without - 0.02
+
+
+def test_a_run_without_the_name_scorer_refuses_a_weight_for_it(larks, tmp_path):
+    run = train(DEMO, tmp_path / "run", settings=QUICK | larks | {"guidance.name_weight": 0}, sessions=1)
+    with pytest.raises(UserError, match="no name scorer"):
+        run.evaluate({"guidance.name_weight": 0.3})
 
 
 def test_a_session_elicits_only_what_is_new_and_only_from_training_facts(demo, larks, monkeypatch, tmp_path):

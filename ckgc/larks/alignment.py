@@ -29,10 +29,9 @@ class Alignment(Plugin):
 
     def __init__(self, settings: GuidanceSettings, knowledge: Knowledge, lesson: Lesson) -> None:
         self.settings, self.knowledge, self.tensors = settings, knowledge, knowledge.tensors
-        self.old_entities = lesson.old_sizes()["entity"]
         self.bf16 = lesson.settings.precision == "auto" and has_bf16(lesson.generator.device)
         width, dim = self.tensors["states"].shape[1], lesson.settings.dim
-        shapes = {"weight": (dim, width), "bias": (dim,), "entities": (dim, width), "prior": (dim, width)}
+        shapes = {"weight": (dim, width), "bias": (dim,), "entities": (dim, width), "pull": (dim, width)}
         for name, shape in shapes.items():
             # Two maps that multiply each other cannot both start at 0.
             new = (
@@ -46,19 +45,10 @@ class Alignment(Plugin):
         adapters = [tensor for name, tensor in self.tensors.items() if name.startswith("adapter.")]
         return [{"params": adapters, "lr": self.settings.learning_rate}]
 
-    def offset(self, table: str, ids: Tensor) -> Tensor | None:
-        """Old rows had theirs folded in when they were new."""
-        if table != "entity" or not self.settings.name_prior or self.settings.embedding_pull:
-            return None
-        prior = self._mapped("prior", ids).float()
-        return prior * (ids >= self.old_entities)[:, None] if self.old_entities else prior
-
     def terms(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         if self.settings.embedding_pull:
-            return {
-                "embedding": self.settings.embedding_pull
-                * (batch.answers - self._mapped("prior", batch.rows[:, 2])).square().sum()
-            }
+            gaps = batch.answers - self._mapped("pull", batch.rows[:, 2])
+            return {"embedding": self.settings.embedding_pull * gaps.square().sum()}
         granularity, alignment = schedule(self.settings, progress)
         objects = self.knowledge.objects(batch.rows) if granularity or alignment else batch.vectors
         terms = {}

@@ -48,11 +48,7 @@ class Elicitor:
                 ("states", settings.layer, names), lambda: entity_states(self.context.backbone, names, settings.layer)
             )
         if not old:
-            tensors = {
-                "centre": states.mean(0),
-                "spread": states.std(0, correction=0).clamp(min=1e-6),
-                "eta": torch.ones(()),
-            }
+            tensors = {"centre": states.mean(0), "spread": states.std(0, correction=0).clamp(min=1e-6)}
         centred = states - tensors["centre"]
         _append(tensors, "states", (centred / tensors["spread"]).clamp(-OUTLIER, OUTLIER).half())
         if settings.embedding_pull:

@@ -1,27 +1,37 @@
 """One session of a guided retriever: elicit, train, and let validation decide how much of it to use."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 
 from ckgc.context import Context
 from ckgc.data.dataset import Dataset
+from ckgc.data.facts import both_directions
 from ckgc.errors import UserError
 from ckgc.evaluate.metrics import summarise
 from ckgc.evaluate.targets import targets
+from ckgc.hashing import seed_for
+from ckgc.larks import name_scorer
 from ckgc.larks.alignment import Alignment
 from ckgc.larks.elicitation import Elicitor
 from ckgc.larks.knowledge import Knowledge
 from ckgc.retrieve.hooks import Lesson, Plugin
-from ckgc.retrieve.learner import Retriever
-from ckgc.retrieve.model import Model
+from ckgc.retrieve.learner import Retriever, training_facts
 from ckgc.retrieve.scorers import Tensors
 from ckgc.settings import GuidanceSettings
 
-ETAS = (1.0, 0.9, 0.8, 0.65, 0.5, 0.3)
-FIT_QUERIES = 4000
+ETAS = (1.0, 0.9, 0.75, 0.5)
+NAME_WEIGHTS = (0.0, 0.05, 0.15, 0.3, 0.6)
+FIT_QUERIES = 3000
 
 Train = Callable[[Callable[[Lesson], Sequence[Plugin]]], Retriever]
+
+
+class Choice(NamedTuple):
+    retriever: Retriever
+    eta: float
+    name_weight: float
 
 
 def check_can_guide(data: Dataset, settings: GuidanceSettings, layers: int) -> None:
@@ -40,17 +50,24 @@ def learn_guided(train: Train, before: Tensors, data: Dataset, context: Context)
     with context.timed("elicitation"):
         knowledge = Knowledge.restored(Elicitor(data, context).updated(before), context.device)
     guided = train(lambda lesson: [Alignment(settings, knowledge, lesson)])
-    knowledge = Knowledge({name: tensor.detach() for name, tensor in knowledge.tensors.items()})
+    tensors = {name: tensor.detach() for name, tensor in knowledge.tensors.items()}
+    if settings.name_weight != 0:
+        rows = torch.from_numpy(both_directions(training_facts(data, sessions - 1, context.settings.noise)))
+        generator = torch.Generator(context.device).manual_seed(seed_for(context.seed, sessions - 1, "names"))
+        tensors |= name_scorer.learn(tensors, guided.weights, rows.to(context.device), generator)
 
-    # η holds for the queries of every session, so it is fitted on all of them.
+    # Both weights hold for the queries of every session, so they are fitted on all of them.
     fit = targets(data, "fit", dict.fromkeys(range(sessions), max(FIT_QUERIES // sessions, 1)))
 
-    def mrr(choice: tuple[Retriever, float]) -> float:
-        model = Model(context.settings.retriever, choice[0].weights, knowledge.guide(choice[1]))
+    def mrr(choice: Choice) -> float:
+        model = Knowledge(tensors).model(context.settings.retriever, choice.retriever.weights, *choice[1:])
         return summarise(fit.ranks(context.ranker(model)).current, fit.weights)["mrr"] or 0.0
 
-    choices = [(guided, eta) for eta in (ETAS if settings.eta is None else [settings.eta])]
+    choices = [Choice(guided, eta, 0.0) for eta in (ETAS if settings.eta is None else [settings.eta])]
     if settings.keep_if_better and settings.eta is None and len(fit.rows):
-        choices.insert(0, (train(lambda lesson: ()), 1.0))
-    retriever, eta = max(choices, key=mrr)
-    return retriever, knowledge.tensors | {"eta": torch.tensor(eta), "guided": torch.tensor(retriever is guided)}
+        choices.insert(0, Choice(train(lambda lesson: ()), 1.0, 0.0))
+    best = max(choices, key=mrr)
+    if settings.name_weight is None:
+        best = max((best._replace(name_weight=weight) for weight in NAME_WEIGHTS), key=mrr)
+    outcome = {"fitted": torch.tensor(best[1:], dtype=torch.double), "guided": torch.tensor(best.retriever is guided)}
+    return best.retriever, tensors | outcome

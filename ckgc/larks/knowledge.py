@@ -1,13 +1,16 @@
 """What was elicited and what was learned on top of it: enough to predict without the LM."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ckgc.errors import UserError
+from ckgc.larks import name_scorer
+from ckgc.retrieve.model import Model
 from ckgc.retrieve.scorers import Tensors
+from ckgc.settings import GuidanceSettings, RetrieverSettings
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,8 @@ class Knowledge:
     maps         [directed relations, k + 1, width]; 0 for a relation without training facts so far
     centre, spread, basis: fixed in session 0
     adapter.*    the learned linear maps
-    eta
+    names.*      the name scorer
+    fitted       η and the name scorer's weight
     """
 
     tensors: Tensors
@@ -41,8 +45,21 @@ class Knowledge:
             F.layer_norm(sentences, [width]) / width**0.5, self.tensors["adapter.weight"], self.tensors["adapter.bias"]
         ).float()
 
-    def guide(self, eta: float | None) -> Callable[[Tensor, Tensor], Tensor] | None:
-        share = float(self.tensors["eta"]) if eta is None else eta
-        if share == 1 or "maps" not in self.tensors:
-            return None
-        return lambda queries, vectors: self.objects(queries).lerp_(vectors, share)
+    def model(self, settings: RetrieverSettings, weights: Tensors, eta: float, name_weight: float) -> Model:
+        """The retriever with η's share of the query vector, and with the name scorer at `name_weight`."""
+        if name_weight and name_scorer.MAP not in self.tensors:
+            raise UserError("This run has no name scorer, since it was trained with guidance.name_weight=0.")
+
+        def guide(queries: Tensor, vectors: Tensor) -> Tensor:
+            return self.objects(queries).lerp_(vectors, eta)
+
+        partner = name_scorer.model(self.tensors, name_weight) if name_weight else None
+        return Model(settings, weights, guide if eta < 1 and "maps" in self.tensors else None, partner)
+
+    def chosen(self, settings: GuidanceSettings) -> tuple[float, float]:
+        """η and the name scorer's weight: as set, or else as fitted."""
+        eta, name_weight = self.tensors["fitted"].tolist()
+        return (
+            eta if settings.eta is None else settings.eta,
+            name_weight if settings.name_weight is None else settings.name_weight,
+        )

@@ -29,6 +29,8 @@ class Model:
     weights: Tensors
     guide: Callable[[Tensor, Tensor], Tensor] | None = None
     """Turns (queries, the scorer's query vectors) into the vectors that are matched."""
+    partner: "Model | None" = None
+    """Its scores are added to this model's in ranking."""
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -64,6 +66,8 @@ class Model:
     def scores(self, queries: Tensor, entities: int) -> Tensor:
         """[n, entities]: the score of each of the first `entities` entities as each query's answer."""
         scores = self.scorer.match.exact(self.vectors(queries), self.candidates[:entities])
+        if self.partner:
+            scores += self.partner.scores(queries, entities)
         if self.settings.self_answers:
             loops = self.weights["relation.loops"] / self.weights["relation.count"].clamp(min=1)
             bias = SELF_ANSWER_BIAS * ((loops > MOSTLY_LOOPS).float() - (loops < RARELY_LOOPS).float())
