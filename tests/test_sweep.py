@@ -18,6 +18,9 @@ from ckgc import Run, UserError, load_results, run_sweep
 from ckgc.folder import Folder
 from ckgc.sweep import cluster
 from ckgc.sweep.connection import answers
+from ckgc.sweep.referee import Referee
+from ckgc.sweep.sampling import Sampler
+from ckgc.sweep.space import load_space
 from tests.ray_support import (
     BIN,
     SPACE,
@@ -69,6 +72,18 @@ def trained(folder):
 def swept(nodes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     return run_sweep(probing(folder), out=folder / "out"), folder / "out"
+
+
+def test_ashas_rungs_come_after_sessions_1_and_3(tmp_path):
+    sampler = Sampler(load_space(SPACE, {}, {}), "cpu")
+    referee = Referee(Folder.at(tmp_path), sampler, sampler.plan(), {DEMO: 5})
+    curves = [[0.5] * 5, [0.1, 0.6, 0.1, 0.4, 0.9], [0.9, 0.4, 0.9, 0.9, 0.9]]
+    for number, curve in enumerate(curves):
+        for session, mrr in enumerate(curve):
+            if not referee.goes_on(number, {"session": session, "step": json.dumps({"seeds": [{"mrr": mrr}]})}):
+                break
+    outcomes = [(trial.status, len(trial.steps) - 1) for trial in referee.trials[:3]]
+    assert outcomes == [("finished", 4), ("pruned", 3), ("pruned", 1)]
 
 
 def test_asha_prunes_after_session_1_and_the_best_finished_trial_wins(swept):

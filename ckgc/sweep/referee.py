@@ -16,9 +16,6 @@ from ckgc.presets import from_dotted
 from ckgc.store import families
 from ckgc.sweep.sampling import Sampler
 
-FIRST_RUNG = 2
-"""In sessions. β and λ_h do nothing in session 0, so nothing can be pruned on it."""
-
 
 class Referee:
     def __init__(self, folder: Folder, sampler: Sampler, planned: list[Trial], sessions: dict[str, int]) -> None:
@@ -29,8 +26,9 @@ class Referee:
         self._journalled, self._handed_out = len(recorded), 0
         self._families: dict[int, set[str]] = {}
         self._asha = None
-        if sampler.space.prunes and (last := max(sessions.values())) > FIRST_RUNG:
-            self._asha = ASHAScheduler("sessions", "mrr", "max", last, FIRST_RUNG, sampler.space.reduction)
+        if sampler.space.prunes and (last := max(sessions.values()) - 1) > 1:
+            # β and λ_h do nothing in session 0, so ASHA's clock starts after it: rungs at sessions 1, 3, 9 and so on.
+            self._asha = ASHAScheduler("session", "mrr", "max", last, 1, sampler.space.reduction)
         for trial in recorded:
             if trial.status == "failed":  # Its cause may have been mended.
                 trial.status, trial.error = "running", None
@@ -107,7 +105,7 @@ class Referee:
             return False
         entry = SimpleNamespace(trial_id=trial.number)
         self._asha.on_trial_add(None, entry)
-        result = {"sessions": session + 1, "mrr": trial.valid(step=session)["mean"]}
+        result = {"session": session, "mrr": trial.valid(step=session)["mean"]}
         return self._asha.on_trial_result(None, entry, result) == TrialScheduler.STOP
 
 
