@@ -1,7 +1,8 @@
 # From the repository's root: docker build -f cluster/Dockerfile -t ckgc .
 FROM python:3.11-slim
 
-# KubeRay's health probes call wget.
+# KubeRay's health probes call wget. Debian withdraws old versions, so a pin would break the build.
+# hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /src
