@@ -34,7 +34,6 @@ PROTOCOLS = {"published protocol": "test", "current protocol": "test_current"}
 SAMPLE = "--set evaluation.max_queries=4000"
 NARROW = f"--set retriever.dim=128 --set retriever.negatives=256 {SAMPLE}"
 NARROW_DISTANCE = f"--set retriever.dim=128 {SAMPLE}"
-GRAPH = "--set reranker.name=graph --set reranker.k_rerank=100"
 SMALL_LM = (
     "--data demo:sessions=2 --seeds 0 --set retriever.dim=128 --set reranker.max_train_queries=48 "
     "--set reranker.batch_size=4 --set reranker.negatives=3 --set reranker.gradient_batches=2 "
@@ -66,7 +65,7 @@ class Runs:
 
     def with_graph(self, preset: str, data: str) -> Figures:
         self.of_preset(preset, data)
-        return self.evaluated(f"{preset}/{data}-0", GRAPH)
+        return self.evaluated(f"{preset}/{data}-0", "--set reranker.name=graph")
 
     def retrained(self, data: str) -> Figures:
         return self._kept(f"retrain-{data}", lambda: json.dumps(retrain_last_session(data)).encode())

@@ -27,12 +27,19 @@ def resolve(preset: str = "default", values: Mapping[str, Any] | None = None) ->
     named = Settings(strategy=StrategySettings()).dotted() | base | chosen
     resolved: dict[str, Any] = {}
     for layer in layers:
-        resolved |= layer.get("set", {})
-        for condition, extra in layer.get("when", {}).items():
-            key, _, value = condition.partition("=")
-            if str(named[key]).lower() == value:
-                resolved |= extra
+        resolved |= layer.get("set", {}) | _conditional(layer, named)
     return from_dotted(resolved | chosen)
+
+
+def implied(values: Mapping[str, Any]) -> dict[str, Any]:
+    """What `default` sets along with these values."""
+    return _conditional(presets()["default"], values)
+
+
+def _conditional(layer: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    holding = {f"{key}={value}".lower() for key, value in values.items()}
+    applying = (extra for condition, extra in layer.get("when", {}).items() if condition in holding)
+    return {key: value for extra in applying for key, value in extra.items()}
 
 
 def _lineage(preset: str) -> list[dict[str, Any]]:

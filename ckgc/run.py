@@ -16,7 +16,7 @@ from ckgc.data.queries import Query
 from ckgc.errors import UserError
 from ckgc.hardware import default_device
 from ckgc.pipeline import State, with_graph_reranker
-from ckgc.presets import from_dotted, resolve
+from ckgc.presets import from_dotted, implied, resolve
 from ckgc.run_folder import RunFolder
 from ckgc.settings import Settings, flatten
 
@@ -83,6 +83,8 @@ class Run:
     def _with(self, changes: Mapping[str, Any] | None, allowed: tuple[str, ...]) -> Context:
         changes = flatten(changes or {})
         stored = self.settings.dotted()
+        if self.settings.reranker.name == "none":  # A new reranker gets the window that `train` would give it.
+            changes = implied({"reranker.name": changes.get("reranker.name")}) | changes
         settings = from_dotted(stored | changes)
         for key in changes:
             if not key.startswith(allowed) and settings.dotted()[key] != stored[key]:

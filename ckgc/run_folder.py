@@ -148,7 +148,6 @@ class RunFolder:
         kept = [self.state_folder(metrics["sessions"] - back) for back in (0, 1)]
         for folder in (self.path / "state").iterdir():
             if folder not in kept and folder.name.isdecimal():
-                (folder / "about.json").unlink(
-                    missing_ok=True
-                )  # first, so that half a state is never taken for a whole one
+                # This goes first, so that half a state is never taken for a whole one.
+                (folder / "about.json").unlink(missing_ok=True)
                 shutil.rmtree(folder)

@@ -101,6 +101,8 @@ def test_it_beats_the_retriever_and_says_that_it_uses_old_facts(run):
 def test_it_can_be_put_on_a_stored_retriever(run, tmp_path):
     plain = train(LARGER, tmp_path / "plain", settings=QUICK)
     assert plain.evaluate(GRAPH)["test"] == run.metrics["test"]
+    named = {"reranker.name": "graph"}
+    assert plain.evaluate(named)["test"] == plain.evaluate(named | {"reranker.k_rerank": 100})["test"]
     assert "reranker.name=graph" in refusal("predict", plain.path, "--head", "e1", "--relation", "knows", "--explain")
 
 

@@ -211,9 +211,8 @@ def test_200_trials_on_a_reused_actor_keep_its_memory_flat_and_do_not_depend_on_
     space = SPACE | {"fixed": {"retriever.epochs": 1}, "search": search, "seeds": [0], "sessions": 1}
     run_sweep(space, out=tmp_path / "out")
     trials = trials_of(tmp_path / "out")
-    assert (
-        len({(trial.values["retriever.dim"], str(figures(trial))) for trial in trials}) == 2
-    )  # ComplEx has no network
+    # ComplEx has no network, so its learning rate changes nothing.
+    assert len({(trial.values["retriever.dim"], str(figures(trial))) for trial in trials}) == 2
     steps = pd.DataFrame([trial.steps[0] for trial in trials])
     assert len(steps) == 200 and steps.pid.nunique() <= 2
     assert steps[20:].groupby("pid").peak_memory_mb.agg(lambda peaks: peaks.max() - peaks.min()).max() < 20

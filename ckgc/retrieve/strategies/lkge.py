@@ -50,15 +50,13 @@ class Lkge(Strategy):
         total, count = torch.zeros_like(weights[table]), weights[table].new_zeros(len(weights[table]), 1)
         for part in rows.split(2048):
             entities = weights["entity"][part[:, 0]]
+            said: Tensor | None
             if table == "entity":
                 targets, said = part[:, 2], scorer.query(entities, weights["relation"][part[:, 1]], weights)
-            elif (
-                between := scorer.relation_between(
-                    scorer.prepare(entities), scorer.prepare(weights["entity"][part[:, 2]])
-                )
-            ) is not None:
-                targets, said = part[:, 1], between
             else:
+                answers = scorer.prepare(weights["entity"][part[:, 2]])
+                targets, said = part[:, 1], scorer.relation_between(scorer.prepare(entities), answers)
+            if said is None:
                 break
             if self.lesson.settings.normalize or not isinstance(scorer.match, Distance):
                 # The score fixes only the direction, so the length is that of a typical old row.
