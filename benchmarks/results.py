@@ -175,12 +175,17 @@ def larks(runs: Runs) -> Table:
 
 
 def from_sweep(space: str, options: str, title: str, runs: Runs) -> Table:
+    """The table of the sweep's report whose title starts so. Where each protocol has one, they stand side by side."""
     results = load_results(runs.made(space, f"sweep {space} {options}"))
-    return next(table for table in tables(results) if table.title.startswith(title))
+    first, *others = (table for table in tables(results) if table.title.startswith(title))
+    if not others:
+        return first
+    rows = [[*row, *beside[1:]] for row, beside in zip(first.rows, others[0].rows, strict=True)]
+    return Table("", ["", *PROTOCOLS], rows)
 
 
 SWEEPS = {
-    "baselines": (f"--seeds 0 {NARROW}", "Test MRR, published"),
+    "baselines": (f"--seeds 0 {NARROW}", "Test MRR"),
     "paal-ablations": (NARROW, "Ablations"),
     "paal-noise": (f"--seeds 0 {NARROW}", "Test MRR, published"),
     "lora-ablations": (f"{SMALL_LM} --set reranker.k_rerank=8 --set evaluation.max_queries=60", "Ablations"),

@@ -21,7 +21,14 @@ from ckgc.retrieve.scorers import SCORERS
 from ckgc.retrieve.strategies import BUILT_IN
 from ckgc.settings import DataSettings
 
-BRIEF = {"retriever.epochs": 1, "retriever.sparse_boost": 1, "retriever.dim": 128, "evaluation.max_queries": 500}
+BRIEF = {
+    "retriever.epochs": 1,
+    "retriever.sparse_boost": 1,
+    "retriever.dim": 64,
+    "retriever.negatives": 64,
+    "evaluation.max_queries": 500,
+}
+QUERIES = 1500
 LORA = {
     "reranker.name": "lora",
     "reranker.max_train_queries": 8,
@@ -30,12 +37,13 @@ LORA = {
     "evaluation.max_queries": 8,
 }
 SETS = [word for key, value in BRIEF.items() for word in ("--set", f"{key}={value}")]
+TWO_TRIALS = ["--trials", 2, "--seeds", 0]
 
 
 def measurements(entities: int, folder: Path) -> Iterator[tuple[str, tuple[float, int]]]:
     data = load(f"demo:entities={entities},facts={12 * entities},sessions=2,seed=7", DataSettings())
     write_sessions(data, folder / "data")
-    queries = [(entity, "knows", None) for entity in data.entities.ids]
+    queries = [(entity, "knows", None) for entity in data.entities.ids[:QUERIES]]
     (folder / "queries.txt").write_text("".join(f"{entity}\tknows\t?\n" for entity, _, _ in queries))
     run, sessions = folder / "run", folder / "data"
     commands = {
@@ -49,19 +57,7 @@ def measurements(entities: int, folder: Path) -> Iterator[tuple[str, tuple[float
         "predict": ["predict", run, "--head", data.entities.names[0].upper(), "--relation", "knows"],
         "predict --queries": ["predict", run, "--queries", folder / "queries.txt"],
         "export": ["export", run, "--out", folder / "export"],
-        "sweep": [
-            "sweep",
-            "retriever",
-            "--data",
-            sessions,
-            "--trials",
-            2,
-            "--seeds",
-            0,
-            "--out",
-            folder / "sweep",
-            *SETS,
-        ],
+        "sweep": ["sweep", "retriever", "--data", sessions, "--out", folder / "sweep", *TWO_TRIALS, *SETS],
         "report": ["report", folder / "sweep", run, "--format", "html"],
     }
     for name, words in commands.items():

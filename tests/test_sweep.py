@@ -15,9 +15,11 @@ import ray
 from ray.cluster_utils import Cluster
 
 from ckgc import Run, UserError, load_results, run_sweep
+from ckgc.evaluate.metrics import over_seeds
 from ckgc.folder import Folder
 from ckgc.sweep import cluster
 from ckgc.sweep.connection import answers
+from ckgc.sweep.display import spread
 from ckgc.sweep.referee import Referee
 from ckgc.sweep.sampling import Sampler
 from ckgc.sweep.space import load_space
@@ -72,6 +74,10 @@ def trained(folder):
 def swept(nodes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     return run_sweep(probing(folder), out=folder / "out"), folder / "out"
+
+
+def test_one_seed_is_shown_without_a_spread():
+    assert [spread(over_seeds(seeds)) for seeds in ([], [0.25], [0.2, 0.4])] == ["–", "0.2500", "0.3000 ± 0.1414"]
 
 
 def test_ashas_rungs_come_after_sessions_1_and_3(tmp_path):

@@ -24,7 +24,8 @@ ROWS = 16
 
 
 def spread(figure: Metrics) -> str:
-    return "–" if figure["mean"] is None else f"{figure['mean']:.4f} ± {figure['std']:.4f}"
+    mean = terminal.cell(figure["mean"])
+    return mean if figure["n"] in (0, 1) else f"{mean} ± {figure['std']:.4f}"
 
 
 def leaderboard(trials: list[Trial], running_first: bool = False) -> Table:
@@ -79,20 +80,10 @@ def live(referee: "Referee") -> Iterator[None]:
         if trial.error:
             log.info("Trial %d failed: %s", trial.number, trial.error)
         elif not terminal.console.is_terminal:
-            log.info(
-                "Trial %d, session %d: valid MRR %s, %s",
-                trial.number,
-                len(trial.steps) - 1,
-                spread(trial.valid()),
-                trial.status,
-            )
-        if (
-            trial.steps
-            and trial.number == 0
-            and len(trial.steps) == 1
-            and trial.steps[0]["gpus"]
-            and trial.steps[0]["device"] == "cpu"
-        ):
+            session, mrr = len(trial.steps) - 1, spread(trial.valid())
+            log.info("Trial %d, session %d: valid MRR %s, %s", trial.number, session, mrr, trial.status)
+        first = trial.steps[0] if trial.number == 0 and len(trial.steps) == 1 else None
+        if first and first["gpus"] and first["device"] == "cpu":
             log.warning("The trials hold a GPU that PyTorch cannot use, and run on the CPU.")
 
     referee.on_change = report
