@@ -34,6 +34,7 @@ PROTOCOLS = {"published protocol": "test", "current protocol": "test_current"}
 SAMPLE = "--set evaluation.max_queries=4000"
 NARROW = f"--set retriever.dim=128 --set retriever.negatives=256 {SAMPLE}"
 NARROW_DISTANCE = f"--set retriever.dim=128 {SAMPLE}"
+BRIEF_LARKS = "--seeds 0,1 --set retriever.dim=128 --set guidance.rank=8 --set guidance.facts=1"
 SMALL_LM = (
     "--data demo:sessions=2 --seeds 0 --set retriever.dim=128 --set reranker.max_train_queries=48 "
     "--set reranker.batch_size=4 --set reranker.negatives=3 --set reranker.gradient_batches=2 "
@@ -190,8 +191,8 @@ SWEEPS = {
     "paal-noise": (f"--seeds 0 {NARROW}", "Test MRR, published"),
     "lora-ablations": (f"{SMALL_LM} --set reranker.k_rerank=8 --set evaluation.max_queries=60", "Ablations"),
     "lora-sizes": (f"{SMALL_LM} --set reranker.fusion=0.3 --set evaluation.max_queries=15", "Leaderboard"),
-    "larks-ablations": ("--seeds 0,1 --set retriever.dim=128", "Test MRR, published"),
-    "larks-layers": ("--seeds 0,1 --set retriever.dim=128", "Leaderboard"),
+    "larks-ablations": (BRIEF_LARKS, "Test MRR, published"),
+    "larks-layers": (BRIEF_LARKS, "Leaderboard"),
 }
 TABLES: dict[str, Callable[[Runs], Table]] = {
     table.__name__.replace("_", "-"): table
