@@ -38,7 +38,7 @@ BRIEF_LARKS = "--seeds 0,1 --set retriever.dim=128 --set guidance.rank=8 --set g
 SMALL_LM = (
     "--data demo:sessions=2 --seeds 0 --set retriever.dim=128 --set reranker.max_train_queries=48 "
     "--set reranker.batch_size=4 --set reranker.negatives=3 --set reranker.gradient_batches=2 "
-    "--set reranker.learning_rate=1e-3"
+    "--set reranker.learning_rate=1e-3 --set reranker.prompt=compact"
 )
 
 
@@ -123,7 +123,7 @@ def graph(runs: Runs) -> Table:
 
 
 def retrain(runs: Runs) -> Table:
-    return by_data(SIX, lambda data: [runs.retrained(data)])
+    return by_data(["FB_CKGE", "WN_CKGE"], lambda data: [runs.retrained(data)])
 
 
 def static(runs: Runs) -> Table:

@@ -38,6 +38,7 @@ def lora_settings(model):
         "backbone.model": model,
         "backbone.dtype": "fp32",
         "reranker.name": "lora",
+        "reranker.prompt": "compact",
         "reranker.k_ret": 20,
         "reranker.k_rerank": 5,
         "reranker.negatives": 3,

@@ -1,5 +1,5 @@
 # ckgc sweep full
-# All six parameters with an 8B backbone, one 24 GB GPU per trial. Training and validation queries
+# All six parameters with an 8B backbone, one 24 GB GPU per trial. The prompt is short and queries
 # are sampled, so that a trial takes hours and not days: see `ckgc sweep full --dry-run`.
 data: FB_CKGE
 preset: default
@@ -10,6 +10,7 @@ resources: {gpu: 1, cpu: 2}
 fixed:
   backbone.model: Qwen/Qwen3-8B
   reranker.name: lora
+  reranker.prompt: compact
   reranker.max_train_queries: 4000
   evaluation.max_queries: 1000
 search:
