@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 from itertools import pairwise
 
 import boto3
@@ -255,10 +256,14 @@ def test_a_trial_goes_on_from_its_last_session_when_its_worker_or_node_is_killed
                 and (tmp_path / "waiting").exists()
             )
         )
-        if victim == "worker":
-            os.kill(trials_of(tmp_path / "out")[0].steps[-1]["pid"], signal.SIGKILL)
-        else:
-            nodes.remove_node(next(iter(nodes.worker_nodes)), allow_graceful=False)
+        node = next(iter(nodes.worker_nodes))
+        steps = (trial.steps[-1] for trial in trials_of(tmp_path / "out"))
+        pid = next(step["pid"] for step in steps if step["node"] == node.node_id)
+        if victim == "node":
+            nodes.remove_node(node, allow_graceful=False)
+        # A worker outlives its node's raylet for a moment, which is enough to finish a step.
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
         for gate in gates:
             gate.unlink()
 
