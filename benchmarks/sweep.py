@@ -62,7 +62,7 @@ def main(
 
     steps = pd.DataFrame(
         [
-            {"session": number, "seconds": sum(row["seconds"] for row in step["seeds"]), "pid": step["pid"]}
+            step | {"session": number, "seconds": sum(row["seconds"] for row in step["seeds"])}
             for trial in ran
             for number, step in enumerate(trial.steps)
         ]
@@ -72,6 +72,7 @@ def main(
     sharing, pruning = frames[0].work.sum() / unpruned, unpruned / steps.seconds.sum()
     by_trial, winner = frames[0].groupby("config/trial").mrr.agg(["mean", "std"]), journal.ranked(ran)[0].number
     best = by_trial["mean"].idxmax()
+    busy = steps.groupby("pid").ended.max() - steps.groupby("pid").started.min()
     rows = [
         ["plain Tune, s", plain],
         ["ckgc sweep, with testing its winner, s", ours],
@@ -79,6 +80,7 @@ def main(
         ["of which sharing", sharing],
         ["of which pruning", pruning],
         ["of which actor reuse, less our testing and idle time", plain / ours / sharing / pruning],
+        ["Ray, bookkeeping and waiting, % of the actors' time", 100 * (1 - steps.seconds.sum() / busy.sum())],
         [
             "our winner's gap to the exhaustive one, in its standard deviations",
             (by_trial["mean"][best] - by_trial["mean"][winner]) / by_trial["std"][best],

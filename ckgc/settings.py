@@ -216,7 +216,7 @@ class RerankerSettings(Strict):
     max_train_queries: Annotated[int, Field(ge=0)] | None = 20_000
     """The LM's training queries per session. Unset is all of them, and 0 leaves the LM untrained."""
     prompt: Literal["compact", "paper"] = "paper"
-    """The compact prompt puts the candidate last and costs a third as much, but a small LM ranks worse with it."""
+    """The compact prompt puts the candidate last and costs a third as much, but a small LM scored lower with it."""
     max_name_length: Annotated[int, Field(ge=8, le=2000)] = 100
     """Names are cut to this many characters in prompts."""
     held_out: Dropout = 0.2
