@@ -74,6 +74,15 @@ def trained(folder):
 @pytest.fixture(scope="module")
 def swept(nodes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
+    # ASHA prunes nothing if the trials report from worst to best, so the second waits for the first.
+    gate = folder / "gate-1000.0-1"
+    gate.touch()
+
+    def open_gate():
+        wait_for(lambda: any(len(trial.steps) > 1 for trial in trials_of(folder / "out")))
+        gate.unlink()
+
+    threading.Thread(target=open_gate, daemon=True).start()
     return run_sweep(probing(folder), out=folder / "out"), folder / "out"
 
 
