@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
-from statistics import mean, stdev
+from statistics import mean
 from typing import Annotated, Any
 
 import typer
@@ -23,7 +23,7 @@ from ckgc.hardware import tune_process
 from ckgc.pipeline import State, learn_session
 from ckgc.presets import resolve
 from ckgc.report.formats import markdown_table
-from ckgc.report.tables import Cell, Table, tables
+from ckgc.report.tables import Cell, Table, mean_cell, tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 SIX = ["ENTITY", "RELATION", "FACT", "HYBRID", "FB_CKGE", "WN_CKGE"]
@@ -64,9 +64,9 @@ class Runs:
     def evaluated(self, run: str, options: str) -> Figures:
         return self._kept(f"{run}-evaluated", lambda: self._ckgc(f"evaluate {run} {options} --json"))
 
-    def with_graph(self, preset: str, data: str) -> Figures:
-        self.of_preset(preset, data)
-        return self.evaluated(f"{preset}/{data}-0", "--set reranker.name=graph")
+    def with_graph(self, data: str) -> Figures:
+        self.of_preset("default", data)
+        return self.evaluated(f"default/{data}-0", "--set reranker.name=graph")
 
     def retrained(self, data: str) -> Figures:
         return self._kept(f"retrain-{data}", lambda: json.dumps(retrain_last_session(data)).encode())
@@ -90,7 +90,7 @@ def retrain_last_session(source: str) -> Figures:
 
 
 def figure(seeds: Sequence[float]) -> Cell:
-    return Cell(f"{mean(seeds):.3f}" + (f" ± {stdev(seeds):.3f}" if len(seeds) > 1 else ""), is_figure=True)
+    return mean_cell(dict(enumerate(seeds)), digits=3)
 
 
 def by_data(names: list[str], seeds_of: Callable[[str], Iterable[Figures]], keys: dict[str, str] = PROTOCOLS) -> Table:
@@ -119,7 +119,7 @@ def accurate(runs: Runs) -> Table:
 
 
 def graph(runs: Runs) -> Table:
-    return by_data(SIX, lambda data: [runs.with_graph("default", data)])
+    return by_data(SIX, lambda data: [runs.with_graph(data)])
 
 
 def retrain(runs: Runs) -> Table:
@@ -132,7 +132,7 @@ def static(runs: Runs) -> Table:
 
 def static_graph(runs: Runs) -> Table:
     keys = {"default": "retriever/test", "with the graph reranker": "test"}
-    return by_data(STATIC, lambda data: [runs.with_graph("default", data)], keys)
+    return by_data(STATIC, lambda data: [runs.with_graph(data)], keys)
 
 
 def untuned(runs: Runs) -> Table:

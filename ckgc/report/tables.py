@@ -31,7 +31,7 @@ class Table:
     note: str = ""
 
 
-def _figure(values: Mapping[int, float], bold: bool = False, digits: int = 4, suffix: str = "") -> Cell:
+def mean_cell(values: Mapping[int, float], bold: bool = False, digits: int = 4, suffix: str = "") -> Cell:
     summary = over_seeds(values.values())
     if not values:
         return Cell("–", is_figure=True)
@@ -74,7 +74,7 @@ def leaderboard(sweep: Sweep, title: str, trials: list[Trial]) -> Table:
         done = trial.status == "finished"
         status = trial.status if done or not trial.steps else f"{trial.status} after session {len(trial.steps) - 1}"
         figures = [
-            _figure(_by_seed(trial) if done else {}, bold=done and trial is finished[0]),
+            mean_cell(_by_seed(trial) if done else {}, bold=done and trial is finished[0]),
             _difference(against.get(trial.number)),
         ]
         rows.append([_value(trial.number), figures[0], Cell(status), figures[1], *map(_value, trial.values.values())])
@@ -143,7 +143,7 @@ def by_data(results: Results, title: str, path: str) -> Table:
             if entry is not best and difference and difference.margin is not None and not difference.is_clear
             else ""
         )
-        return _figure(values, bold=entry is best and len(column) > 1, suffix=f" ({len(values)}{missing}){close}")
+        return mean_cell(values, bold=entry is best and len(column) > 1, suffix=f" ({len(values)}{missing}){close}")
 
     note = "Mean ± standard deviation (seeds)."
     if len({entry.method for entry in results.entries}) > 1:
@@ -159,7 +159,7 @@ def ablations(results: Results) -> Table:
             (each for each in column if each.source == entry.source and each.method.split(" (")[0] == "full"), None
         )
         if entry is full:
-            return _figure(entry.values("test/mrr"))
+            return mean_cell(entry.values("test/mrr"))
         return _difference(paired(entry.values("test/mrr"), full.values("test/mrr") if full else {}))
 
     header, rows = _grid(results, cell)
@@ -169,7 +169,7 @@ def ablations(results: Results) -> Table:
 
 def by_entry(results: Results, title: str, paths: Mapping[str, str], note: str, digits: int = 4) -> Table:
     rows = [
-        [_method(entry), Cell(condition), *(_figure(entry.values(path), digits=digits) for path in paths.values())]
+        [_method(entry), Cell(condition), *(mean_cell(entry.values(path), digits=digits) for path in paths.values())]
         for entry, condition in zip(results.entries, results.conditions, strict=True)
         if entry.values(next(iter(paths.values())))
     ]
@@ -186,9 +186,15 @@ def cost(results: Results) -> Table:
                 seed: sum(phases.values()) - evaluation[seed] - phases.get("data", 0)
                 for seed, phases in seconds.items()
             }
-            memory = _figure(entry.values("peak_memory_mb"), digits=0)
+            memory = mean_cell(entry.values("peak_memory_mb"), digits=0)
             rows.append(
-                [_method(entry), Cell(condition), _figure(training, digits=1), _figure(evaluation, digits=1), memory]
+                [
+                    _method(entry),
+                    Cell(condition),
+                    mean_cell(training, digits=1),
+                    mean_cell(evaluation, digits=1),
+                    memory,
+                ]
             )
     note = (
         "Per seed. In a sweep, a stage that several trials share counts only for the one that computed it, "
