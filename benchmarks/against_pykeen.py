@@ -17,12 +17,12 @@ from ckgc.context import Context
 from ckgc.data.dataset import Dataset
 from ckgc.data.facts import query_keys
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.evaluate.targets import targets
 from ckgc.hardware import default_device, exact_products, tune_process
 from ckgc.presets import resolve
 from ckgc.retrieve import learner
 from ckgc.retrieve.model import Model
-from ckgc.settings import DataSettings
 
 NEGATIVES = 10
 # Our real numbers per row, and the same model in PyKEEN, whose widths count complex numbers.

@@ -8,10 +8,10 @@ from benchmarks.timing import seconds, show
 from ckgc.data.dataset import Dataset
 from ckgc.data.facts import both_directions
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.hardware import default_device, peak_memory_mb, tune_process
 from ckgc.rerank.graph import index
 from ckgc.rerank.graph.rules import Rules
-from ckgc.settings import DataSettings
 
 QUERIES, CANDIDATES = 10_000, 120
 

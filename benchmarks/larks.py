@@ -10,6 +10,7 @@ from benchmarks.timing import seconds, show
 from ckgc.backbone.loading import load_backbone
 from ckgc.backbone.model import Backbone
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.hardware import default_device, tune_process
 from ckgc.larks.distraction import DISTRACTIONS, Example, Located
 from ckgc.larks.elicitation import principal_directions
@@ -17,7 +18,7 @@ from ckgc.larks.jacobians import linearise
 from ckgc.larks.relations import PROMPTS_PER_PASS
 from ckgc.larks.states import entity_states, located
 from ckgc.larks.templates import from_words
-from ckgc.settings import BackboneSettings, DataSettings, GuidanceSettings
+from ckgc.settings import BackboneSettings, GuidanceSettings
 
 SETTINGS = GuidanceSettings()
 

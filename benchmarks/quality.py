@@ -12,10 +12,10 @@ from ckgc.cli.options import Set, settings_from
 from ckgc.context import Backbones, Context
 from ckgc.data.dataset import HeldOut
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.hardware import tune_process
 from ckgc.pipeline import State, learn_session
 from ckgc.presets import resolve
-from ckgc.settings import DataSettings
 from ckgc.store import FolderStore
 
 VARIANTS: dict[str, dict[str, Any]] = {

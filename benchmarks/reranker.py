@@ -8,18 +8,20 @@ import torch
 import typer
 
 from benchmarks.timing import seconds, show
+from ckgc.arrays import Ids
 from ckgc.backbone.loading import load_backbone
 from ckgc.backbone.model import Backbone
 from ckgc.backbone.packing import Tokens
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Ids, both_directions
+from ckgc.data.facts import both_directions
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.hardware import default_device, tune_process
 from ckgc.rerank.lora import schema
 from ckgc.rerank.lora.adapters import SCHEMA, SESSION, Layers
 from ckgc.rerank.lora.judge import Judge
 from ckgc.rerank.lora.prompts import Prompts
-from ckgc.settings import BackboneSettings, DataSettings, RerankerSettings
+from ckgc.settings import BackboneSettings, RerankerSettings
 
 K_RERANK, TRAINING_CANDIDATES = 40, 8
 

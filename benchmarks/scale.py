@@ -15,12 +15,12 @@ from ckgc.context import Context
 from ckgc.data.dataset import Dataset, Session
 from ckgc.data.facts import distinct, no_facts
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.evaluate.targets import targets
 from ckgc.hardware import default_device, peak_memory_mb, tune_process
 from ckgc.presets import resolve
 from ckgc.retrieve import learner
 from ckgc.retrieve.model import Model
-from ckgc.settings import DataSettings
 
 ONE_EPOCH = {"retriever.epochs": 1, "retriever.sparse_boost": 1}
 

@@ -12,11 +12,11 @@ from ckgc.assessment import all_sessions, assess
 from ckgc.cli.options import Set, settings_from
 from ckgc.context import Context
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.data.splitting import write_sessions
 from ckgc.hardware import tune_process
 from ckgc.pipeline import State, learn_session
 from ckgc.presets import resolve
-from ckgc.settings import DataSettings
 
 
 def main(data: str = "demo:entities=4000,facts=51000,sessions=51", pairs: Set = None) -> None:

@@ -15,11 +15,11 @@ import typer
 import ckgc
 from benchmarks.timing import command, seconds, show
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.data.splitting import write_sessions
 from ckgc.hardware import default_device, peak_memory_mb, tune_process
 from ckgc.retrieve.scorers import SCORERS
 from ckgc.retrieve.strategies import BUILT_IN
-from ckgc.settings import DataSettings
 
 BRIEF = {
     "retriever.epochs": 1,

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from ckgc.arrays import Floats
 from ckgc.context import Context
 from ckgc.data.dataset import Dataset, HeldOut
 from ckgc.evaluate import metrics
 from ckgc.evaluate.metrics import interval, summarise
-from ckgc.evaluate.ranking import Floats, Ranks
+from ckgc.evaluate.ranking import Ranks
 from ckgc.evaluate.targets import Targets, targets
 from ckgc.hardware import peak_memory_mb
 from ckgc.parts import TENSORS, Parts
@@ -76,9 +77,7 @@ def forward_transfer(before: State, data: Dataset, context: Context) -> float | 
     """The retriever's test MRR on the data's last session before training on it."""
     with context.timed("evaluation"):
         settings = context.settings
-        weights = untrained(
-            settings.retriever, before.retriever[f"weights{TENSORS}"], data, context.seed, context.device
-        )
+        weights = untrained(settings.retriever, before.weights, data, context.seed, context.device)
         asked = targets(data, "test", {len(data.sessions) - 1: settings.evaluation.max_queries})
         ranks = asked.ranks(context.ranker(Model(settings.retriever, weights)))
         return summarise(ranks.published, asked.weights)["mrr"]

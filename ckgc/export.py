@@ -18,7 +18,7 @@ def write(state: State, data: Dataset, out: Path, overwrite: bool) -> list[Path]
     if out.exists() and not overwrite and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} is not empty. Choose another --out, or write into it with --overwrite.")
     out.mkdir(parents=True, exist_ok=True)
-    weights = state.retriever["weights.safetensors"]
+    weights = state.weights
     tables = {
         "entities": (data.entities, weights["entity"]),
         "relations": (data.relations, weights["relation"][0::2]),

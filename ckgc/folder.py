@@ -8,18 +8,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+from filelock import FileLock, Timeout
 from pyarrow import fs
 
 from ckgc.errors import UserError
 
 UNFINISHED = ".unfinished"
+LOCK = ".lock"
 
 
 def cache_home() -> Path:
     """Where downloads and elicited knowledge are kept."""
-    import platformdirs
-
     return Path(os.environ.get("CKGC_CACHE") or platformdirs.user_cache_dir("ckgc"))
+
+
+def sole_writer(folder: str | Path, refusal: UserError) -> contextlib.AbstractContextManager[object]:
+    """Lock a folder on a disk, or refuse at once. The system drops the lock when its holder dies."""
+    try:
+        return FileLock(Path(folder, LOCK)).acquire(timeout=0)
+    except Timeout:
+        raise refusal from None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ import time
 import torch
 from torch import Tensor
 
+GB = 1e9
+
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -3,6 +3,7 @@
 It is all that resuming and reporting need, so neither depends on Tune's own state.
 """
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -65,6 +66,15 @@ def ranked(trials: list[Trial]) -> list[Trial]:
     return sorted(
         (trial for trial in trials if trial.status == "finished"), key=lambda trial: -(trial.valid()["mean"] or 0)
     )
+
+
+def standings(trials: list[Trial]) -> list[Trial]:
+    """Those that got furthest first, and the best among them. Figures of different sessions do not compare."""
+    return sorted(trials, key=lambda trial: (-len(trial.steps), -(trial.valid()["mean"] or 0)))
+
+
+def tally(trials: list[Trial]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in Counter(trial.status for trial in trials).items())
 
 
 def winners(trials: list[Trial]) -> list[Trial]:

@@ -7,13 +7,14 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
+Tensors = dict[str, Tensor]
 Parts = dict[str, Any]
-"""A name that ends in `.safetensors` holds a dict of tensors; any other holds a string."""
+"""A name that ends in `.safetensors` holds `Tensors`; any other holds a string."""
 
 TENSORS = ".safetensors"
 
 
-def _storable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def _storable(tensors: Tensors) -> Tensors:
     return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
 
 

@@ -9,13 +9,12 @@ from ckgc.context import Context
 from ckgc.data.dataset import Dataset
 from ckgc.evaluate.metrics import summarise
 from ckgc.evaluate.targets import Targets, targets
-from ckgc.parts import TENSORS, Parts
+from ckgc.parts import TENSORS, Parts, Tensors
 from ckgc.rerank.windows import Reranker
 from ckgc.retrieve import learner
 from ckgc.retrieve.hooks import Lesson, Plugin
 from ckgc.retrieve.learner import Retriever
 from ckgc.retrieve.model import Model
-from ckgc.retrieve.scorers import Tensors
 from ckgc.retrieve.training import Validate
 from ckgc.store import adapter_family, retriever_family
 
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 STOPPING_QUERIES = range(100, 2001)
 STOPPING_SCORES_PER_FACT = 3000
 """Keeps a validation check cheaper than an epoch, also for a small session of a huge graph."""
-GUIDANCE = f"guidance{TENSORS}"
+WEIGHTS, GUIDANCE = f"weights{TENSORS}", f"guidance{TENSORS}"
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,12 @@ class State:
     adapters: Parts = field(default_factory=dict)
     graph: Parts = field(default_factory=dict)
 
+    @property
+    def weights(self) -> Tensors:
+        return self.retriever[WEIGHTS]
+
     def flat(self) -> Parts:
-        return {
-            f"{stage.name}/{name}": part for stage in fields(self) for name, part in getattr(self, stage.name).items()
-        }
+        return {f"{stage}/{name}": part for stage, parts in vars(self).items() for name, part in parts.items()}
 
     @classmethod
     def from_flat(cls, parts: Parts) -> "State":
@@ -65,7 +66,7 @@ def learn_session(state: State, data: Dataset, context: Context) -> State:
 
         def weights() -> Parts:
             learned = _retrieve(state.retriever, other, context)
-            return {name: part for name, part in learned.items() if name in (f"weights{TENSORS}", GUIDANCE)}
+            return {name: part for name, part in learned.items() if name in (WEIGHTS, GUIDANCE)}
 
         held_out = ("held out", settings.reranker.held_out, *key)
         return model_of(context.store.fetch(retriever_family(settings, session), held_out, weights), context)
@@ -95,13 +96,12 @@ def with_graph_reranker(state: State, data: Dataset, context: Context) -> State:
 
 
 def model_of(retriever: Parts, context: Context) -> Model:
-    weights = {name: tensor.to(context.device) for name, tensor in retriever[f"weights{TENSORS}"].items()}
+    weights = {name: tensor.to(context.device) for name, tensor in retriever[WEIGHTS].items()}
     if GUIDANCE not in retriever:
         return Model(context.settings.retriever, weights)
     from ckgc.larks.knowledge import Knowledge
 
-    knowledge = Knowledge.restored(retriever[GUIDANCE], context.device)
-    return knowledge.model(context.settings.retriever, weights, *knowledge.chosen(context.settings.guidance))
+    return Knowledge.restored(retriever[GUIDANCE], context.device).chosen_model(context.settings, weights)
 
 
 def reranker_of(state: State, data: Dataset, context: Context) -> Reranker | None:

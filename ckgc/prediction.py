@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ckgc.arrays import Floats, Ids
 from ckgc.context import Context
 from ckgc.data.answers import Answers
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Ids
 from ckgc.data.lookup import Lookup
 from ckgc.data.queries import Query
 from ckgc.errors import UserError
-from ckgc.evaluate.ranking import Floats
 from ckgc.pipeline import State, model_of, reranker_of
 from ckgc.rerank.ranks import rescored
 from ckgc.rerank.windows import Windows
@@ -58,16 +57,10 @@ class Predictor:
                 if each >= 0
             ]
             if explainer:
-                answers = [
-                    answer | {"paths": paths}
-                    for answer, paths in zip(answers, explainer(entity, directed, row), strict=False)
-                ]
-            results.append(
-                {
-                    "query": {"head": head, "relation": self.data.relations.ids[directed // 2], "tail": tail},
-                    "answers": answers,
-                }
-            )
+                for answer, paths in zip(answers, explainer(entity, directed, row), strict=False):
+                    answer["paths"] = paths
+            query = {"head": head, "relation": self.data.relations.ids[directed // 2], "tail": tail}
+            results.append({"query": query, "answers": answers})
         return results
 
     def _numbered(self, index: int, query: Query) -> tuple[int, int]:

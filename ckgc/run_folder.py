@@ -11,7 +11,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,11 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 import safetensors.numpy
-from filelock import FileLock, Timeout
 
 from ckgc import parts
 from ckgc.data.dataset import SPLITS, Dataset, Session, Vocabulary
 from ckgc.errors import UserError
-from ckgc.folder import Folder
+from ckgc.folder import Folder, sole_writer
 from ckgc.manifest import header, read_manifest
 from ckgc.parts import Parts
 from ckgc.settings import Settings
@@ -46,12 +45,9 @@ class RunFolder:
     def read_parts(self, sessions: int) -> Parts:
         with self._intact():
             folder = self.state_folder(sessions)
-            if missing := [
-                name
-                for name in json.loads((folder / "about.json").read_text("utf-8"))["files"]
-                if not (folder / name).exists()
-            ]:
-                raise FileNotFoundError(f"{folder / missing[0]} is missing")
+            for name in json.loads((folder / "about.json").read_text("utf-8"))["files"]:
+                if not (folder / name).exists():
+                    raise FileNotFoundError(f"{folder / name} is missing")
             return parts.read_folder(folder)
 
     def read_data(self, sessions: int) -> Dataset:
@@ -73,15 +69,8 @@ class RunFolder:
         except (OSError, ValueError, safetensors.SafetensorError) as error:
             raise UserError(f"The run {self.path} is damaged: {error}") from None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Refuse a second writer. The system drops the lock when its holder dies."""
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise UserError(f"Another process is writing to {self.path}.") from None
-        with lock:
-            yield
+    def locked(self) -> AbstractContextManager[object]:
+        return sole_writer(self.path, UserError(f"Another process is writing to {self.path}."))
 
     def check_free(self, overwrite: bool) -> None:
         if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):

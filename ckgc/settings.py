@@ -1,13 +1,12 @@
 """Every choice that moves a result. The defaults are the preset `default`."""
 
-import codecs
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, model_validator
 
-from ckgc.data import columns
+from ckgc.data.settings import DataSettings
 from ckgc.strict import Strict
 
 Count = Annotated[int, Field(ge=1)]
@@ -19,43 +18,6 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 # A setting is part of the key of every shared result, unless one of these marks says otherwise.
 NOT_IN_FIRST_SESSION = "has no effect in session 0"
 NOT_IN_TRAINING = "has no effect on what is trained"
-
-
-class DataSettings(Strict):
-    columns: str | None = None
-    """The columns in order (`tail,relation,head,skip`) or by header (`head=From,relation=Link,tail=To`)."""
-    separator: str | None = None
-    """One character, or `tab`. Found from the file when unset."""
-    header: bool | None = None
-    """Whether the first row is a header. Found from the file when unset."""
-    encoding: str = "utf-8"
-    """The encoding of text files."""
-    holdout: Annotated[float, Field(ge=0, lt=0.5)] = 0.1
-    """Without valid and test files, the share of facts held out for each. 0 trains on everything."""
-
-    @field_validator("columns")
-    @classmethod
-    def _names_roles(cls, value: str | None) -> str | None:
-        if value is not None:
-            columns.check_option(value)
-        return value
-
-    @field_validator("separator")
-    @classmethod
-    def _is_one_character(cls, value: str | None) -> str | None:
-        value = "\t" if value in ("tab", "\\t") else value
-        if value is not None and (len(value) != 1 or value in '"\n'):
-            raise ValueError("expected one character, or tab")
-        return value
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_an_encoding(cls, value: str) -> str:
-        try:
-            "".encode(value)
-        except LookupError:
-            raise ValueError("not the name of a text encoding") from None
-        return codecs.lookup(value).name
 
 
 class NoiseSettings(Strict):
@@ -297,22 +259,22 @@ class Settings(Strict):
 
     def for_device(self, device_type: str) -> Self:
         """With the backbone named, so that a stored run means the same on any machine."""
-        return (
-            self.model_copy(update={"backbone": self.backbone.for_device(device_type)}) if self.needs_backbone else self
-        )
+        if not self.needs_backbone:
+            return self
+        return self.model_copy(update={"backbone": self.backbone.for_device(device_type)})
 
     def dotted(self) -> dict[str, Any]:
         return flatten(self.model_dump())
 
 
-def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+def flatten(nested: Mapping[str, Any], joint: str = ".") -> dict[str, Any]:
     """{"a": {"b": 1}} as {"a.b": 1}. Keys that are dotted already stay as they are."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
-        inner = (
-            {f"{key}.{name}": each for name, each in value.items()} if isinstance(value, Mapping) else {str(key): value}
-        )
-        flat.update(inner)
+        if isinstance(value, Mapping):
+            flat |= {f"{key}{joint}{name}": each for name, each in value.items()}
+        else:
+            flat[str(key)] = value
     return flat
 
 

@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 from ckgc.cli import app
 from ckgc.context import Backbones, Context
 from ckgc.data.dataset import Dataset
-from ckgc.data.growth import grow
+from ckgc.data.growth import Growth
 from ckgc.data.load import load
+from ckgc.data.settings import DataSettings
 from ckgc.pipeline import State, learn_session
 from ckgc.presets import resolve
-from ckgc.settings import DataSettings
 
 CPU = torch.device("cpu")
 DEMO = "demo:entities=160,facts=1500"
@@ -65,7 +65,7 @@ def states(data, context, sessions=None):
 
 
 def weights(state):
-    return state.retriever["weights.safetensors"]
+    return state.weights
 
 
 def same_parts(ours, theirs):
@@ -76,7 +76,7 @@ def same_parts(ours, theirs):
 
 def graph(*sessions):
     """A data set from sessions such as {"train": "a r b, b r c", "test": "a r c"}."""
-    data = Dataset()
+    growth = Growth(Dataset(), 0)
     for session in sessions:
         tables = {}
         for split in ("train", "valid", "test"):
@@ -86,8 +86,8 @@ def graph(*sessions):
                 for at, name in enumerate(("head", "relation", "tail"))
             }
             tables[split] = pa.table(columns)
-        data = grow(data, tables, 0)
-    return data
+        growth.add(tables)
+    return growth.dataset
 
 
 def named_facts(data, *splits):

@@ -12,7 +12,7 @@ from pykeen.evaluation.evaluator import create_sparse_positive_filter_, filter_s
 
 from ckgc.assessment import all_sessions, assess
 from ckgc.data.answers import Answers
-from ckgc.data.facts import both_directions, distinct, without
+from ckgc.data.facts import FactSet, both_directions, distinct
 from ckgc.errors import DivergedError
 from ckgc.evaluate import metrics, ranking
 from ckgc.evaluate.ranking import Ranker
@@ -176,7 +176,7 @@ def with_other_test_facts(data):
     random, sessions = np.random.default_rng(0), []
     for session in data.sessions:
         test = np.column_stack([session.test[:, :2], random.permutation(session.test[:, 2])])
-        sessions.append(replace(session, test=without(distinct(test), session.train, session.valid)))
+        sessions.append(replace(session, test=FactSet([session.train, session.valid]).lacking(distinct(test))))
     return replace(data, sessions=tuple(sessions))
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from ckgc import UserError
 from ckgc.data import text
 from ckgc.data.load import load
-from ckgc.settings import DataSettings
+from ckgc.data.settings import DataSettings
 from tests.support import named_facts
 
 FACTS = [

@@ -5,11 +5,14 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ckgc import UserError
 from ckgc.data import catalogue
+from ckgc.data.dataset import SPLITS
 from ckgc.data.load import extend, load
-from ckgc.settings import DataSettings
+from ckgc.data.settings import DataSettings
 from tests.support import ckgc_json, graph, named_facts, refusal, small_demo
 
 
@@ -55,6 +58,29 @@ def test_inspect_counts_what_is_left_and_says_what_was_dropped(tmp_path):
         "5 of 5",
     ):
         assert part in notes
+
+
+FACTS = st.sets(st.tuples(st.sampled_from("abcd"), st.sampled_from("rs"), st.sampled_from("abcd")), min_size=1)
+
+
+@given(st.lists(st.fixed_dictionaries(dict.fromkeys(SPLITS, FACTS)), min_size=1, max_size=9))
+def test_overlaps_between_many_sessions_are_dropped_as_with_plain_sets(sessions):
+    data = graph(*({split: ",".join(map(" ".join, facts)) for split, facts in each.items()} for each in sessions))
+
+    def named(facts):
+        return {(data.entities.ids[h], data.relations.ids[r], data.entities.ids[t]) for h, r, t in facts}
+
+    def union(some, splits):
+        return {fact for each in some for split in splits for fact in each[split]}
+
+    for number, given_facts in enumerate(sessions):
+        for position, split in enumerate(SPLITS):
+            outranking = union(sessions[:number], SPLITS[: position + 1]) | union([given_facts], SPLITS[:position])
+            assert named(data.sessions[number].facts(split)) == given_facts[split] - outranking
+        test, valid = (named(data.sessions[number].facts(split)) for split in ("test", "valid"))
+        assert named(data.held_out("test", number)) == test - union(sessions, ("train", "valid"))
+        halves = named(data.held_out("fit", number)) | named(data.held_out("valid", number))
+        assert halves == valid - union(sessions, ["train"])
 
 
 def test_a_test_fact_that_is_trained_on_later_is_no_longer_evaluated():

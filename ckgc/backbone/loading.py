@@ -67,21 +67,17 @@ def read_config(model: str) -> tuple[PreTrainedConfig, bool]:
 
 
 def dtype_of(settings: BackboneSettings, device: torch.device) -> torch.dtype:
-    return (
-        torch.bfloat16 if settings.dtype == "bf16" or (settings.dtype == "auto" and has_bf16(device)) else torch.float32
-    )
+    bf16 = has_bf16(device) if settings.dtype == "auto" else settings.dtype == "bf16"
+    return torch.bfloat16 if bf16 else torch.float32
 
 
 def identity(settings: BackboneSettings, device: torch.device) -> list[object]:
     """What a cached result of this backbone depends on: the hub's revision, or a folder's files as they are now."""
     name = settings.for_device(device.type).model or ""
     folder = fetch(name, weights=False)
-    local = Path(name).is_dir()
-    version = (
-        [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir())]
-        if local
-        else folder.name
-    )
+    version: object = folder.name
+    if Path(name).is_dir():
+        version = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir())]
     return [name, version, str(dtype_of(settings, device)), settings.quantize]
 
 
@@ -161,7 +157,6 @@ def _check_packing(backbone: Backbone) -> None:
         error = float("inf")
     if not error < (1e-3 if backbone.dtype == torch.float32 else 0.08):
         raise UserError(
-            f"{backbone.name} ({backbone.model.config.model_type}) cannot be the backbone: "
-            "it does not give its own logits "
-            "for prompts packed with a mask and positions. Llama, Qwen3, GLM and GPT-2 models do."
+            f"{backbone.name} ({backbone.model.config.model_type}) cannot be the backbone: it does not give its own "
+            "logits for prompts packed with a mask and positions. Llama, Qwen3, GLM and GPT-2 models do."
         )

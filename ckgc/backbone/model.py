@@ -138,10 +138,7 @@ class Backbone:
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        """Blocks recompute their activations only in training mode.
-
-        Their children stay in eval mode, without dropout.
-        """
+        """Blocks recompute activations only in training mode. Their children stay in eval mode, without dropout."""
         for block in self.blocks:
             block.training = self.plan.checkpointing
         try:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ckgc.data.facts import Ids
+from ckgc.arrays import Ids
 
 Tokens = Sequence[int]
 

@@ -9,11 +9,11 @@ from ckgc.cli.options import Columns, Data, Encoding, Header, Json, Separator, S
 from ckgc.cli.output import emit, say, working
 
 if TYPE_CHECKING:
-    from ckgc.settings import DataSettings
+    from ckgc.data.settings import DataSettings
 
 
 def _reading(pairs: list[str] | None, **options: Any) -> "DataSettings":
-    from ckgc.settings import DataSettings
+    from ckgc.data.settings import DataSettings
 
     values = settings_from(pairs, **options)
     return DataSettings.parse({key.removeprefix("data."): value for key, value in values.items()}, "data.")

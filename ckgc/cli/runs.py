@@ -107,8 +107,8 @@ def predict(
     """Rank answers among all entities, hiding the known training facts."""
     with working():
         from ckgc.data.queries import read_queries
+        from ckgc.data.settings import DataSettings
         from ckgc.prediction import QueryError
-        from ckgc.settings import DataSettings
 
         if queries and (head or tail or relation):
             raise UserError("Give either --queries, or --relation with --head or --tail.")

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ckgc.arrays import Ids, expand
 from ckgc.data.dataset import Dataset, Split
-from ckgc.data.facts import ENTITY_BITS, Ids, both_directions, expand, fact_keys, query_keys
+from ckgc.data.facts import ENTITY_BITS, both_directions, fact_keys, query_keys
 
 
 class Answers:

@@ -19,7 +19,7 @@ from ckgc.yaml_files import read_mapping
 log = logging.getLogger(__name__)
 
 HOST = "https://raw.githubusercontent.com"
-SPLIT_FILES = {"train.txt": "train.txt", "valid.txt": "valid.txt", "test.txt": "test.txt"}
+USUAL_SPLITS = {"train.txt": "train.txt", "valid.txt": "valid.txt", "test.txt": "test.txt"}
 RELATION_LABELS = "relation2label.json"
 
 
@@ -62,7 +62,7 @@ def fetch(name: str) -> Path:
 def addresses(entry: dict[str, Any]) -> dict[str, str]:
     """Each file of the benchmark's folder, and its path on the host."""
     folders = [f"{number}/" for number in range(entry["sessions"])] if entry["sessions"] > 1 else [""]
-    splits = entry.get("splits", SPLIT_FILES)
+    splits = entry.get("splits", USUAL_SPLITS)
     facts = {
         folder + file: f"{entry['facts']}/{folder}{source}" for folder in folders for file, source in splits.items()
     }

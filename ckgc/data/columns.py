@@ -30,9 +30,9 @@ def from_header(header: Sequence[str], columns: str | None) -> Positions | None:
     if columns and "=" in columns:
         cells = [cell.strip().casefold() for cell in header]
         wanted = {role: name.casefold() for role, name in _pairs(columns)}
-        return (
-            {role: cells.index(name) for role, name in wanted.items()} if set(wanted.values()) <= set(cells) else None
-        )
+        if not set(wanted.values()) <= set(cells):
+            return None
+        return {role: cells.index(name) for role, name in wanted.items()}
     found = {role: [i for i, cell in enumerate(header) if plain(cell) in words] for role, words in HEADERS.items()}
     for role, matches in found.items():
         # The role's own name beats a synonym: `source` is no head where there is a `head`.

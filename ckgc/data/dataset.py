@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ckgc.data.facts import Facts, Ids, without
+from ckgc.arrays import Ids
+from ckgc.data.facts import Facts, FactSet
 from ckgc.hashing import digest, random_for
 
 Split = Literal["train", "valid", "test"]
@@ -48,14 +49,15 @@ class Vocabulary:
         They are appended in sorted order, so the order of lines and files decides nothing.
         """
         encoded = pc.dictionary_encode(ids).combine_chunks()
-        new = encoded.dictionary.filter(
-            pc.invert(pc.is_in(encoded.dictionary, self.table["id"].combine_chunks()))
-        ).sort()
-        table = pa.concat_tables(
-            [self.table, pa.table({"id": new, "name": pa.nulls(len(new), pa.string())})]
-        ).combine_chunks()
-        numbers = pc.index_in(encoded.dictionary, table["id"].combine_chunks()).to_numpy().astype(np.int64)
-        return numbers[encoded.indices.to_numpy()], Vocabulary(table)
+        # Looking the vocabulary up among the ids, and not the reverse, hashes only a small session's ids.
+        positions = pc.index_in(self.table["id"], encoded.dictionary).fill_null(-1).to_numpy()
+        numbers = np.full(len(encoded.dictionary), -1)
+        numbers[positions[positions >= 0]] = np.flatnonzero(positions >= 0)
+        new = np.flatnonzero(numbers < 0)
+        new = new[pc.sort_indices(encoded.dictionary.take(new)).to_numpy()]
+        numbers[new] = len(self) + np.arange(len(new))
+        unnamed = pa.table({"id": encoded.dictionary.take(new), "name": pa.nulls(len(new), pa.string())})
+        return numbers[encoded.indices.to_numpy()], Vocabulary(pa.concat_tables([self.table, unnamed]).combine_chunks())
 
     def named(self, names: pa.Table) -> "Vocabulary":
         found = names["name"].take(pc.index_in(self.table["id"], names["id"].combine_chunks()))
@@ -106,9 +108,13 @@ class Dataset:
         if part != "test":
             in_fit = random_for("halves", session).permutation(len(facts)) < len(facts) // 2
             facts = facts[in_fit == (part == "fit")]
-        later = self.sessions[session + 1 :]
-        facts = without(facts, *(each.train for each in later))
-        return without(facts, *(each.valid for each in later)) if part == "test" else facts
+        # Facts that overlap their own or an earlier session were dropped as the data set grew.
+        facts = self._after_first["train"].lacking(facts)
+        return self._after_first["valid"].lacking(facts) if part == "test" else facts
+
+    @cached_property
+    def _after_first(self) -> dict[Split, FactSet]:
+        return {split: FactSet(session.facts(split) for session in self.sessions[1:]) for split in SPLITS[:2]}
 
     @cached_property
     def fingerprint(self) -> str:

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ckgc.arrays import Ids
 from ckgc.data import columns, text
 from ckgc.data.columns import FACT, HOW, Positions
-from ckgc.data.facts import Ids
 from ckgc.data.openke import is_openke, resolve_openke
+from ckgc.data.settings import DataSettings
 from ckgc.data.source import NO_FACTS, Source, checked, header_positions, ignored_columns
 from ckgc.errors import UserError
-from ckgc.settings import DataSettings
 
 MOST_TITLE_ROWS = 10
 
@@ -98,8 +98,8 @@ def _refuse_other_order(facts: pa.Table, path: Path) -> None:
     spread = facts.take(np.arange(0, len(facts), len(facts) // 10_000 + 1))
     heads, relations, tails = (pc.count_distinct(spread[role]).as_py() for role in FACT)
     if relations > 3 * min(heads, tails) + 10:
+        other = "first" if heads < tails else "third"
         raise UserError(
-            f"{path}: the second column has far more different values than the "
-            f"{'first' if heads < tails else 'third'}, "
+            f"{path}: the second column has far more different values than the {other}, "
             f"so it may not be the relation. {HOW}"
         )

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from ckgc.arrays import Ids
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Facts, Ids, distinct
-from ckgc.data.growth import grow
+from ckgc.data.facts import Facts, distinct
+from ckgc.data.growth import Growth
 from ckgc.hashing import random_for
 from ckgc.strict import Strict
 
@@ -63,14 +64,15 @@ def generate(size: DemoSize, holdout: float) -> Dataset:
     relation_names = [relation[0] for relation in RELATIONS]
     relation_ids = pa.array([name.replace(" ", "_") for name in relation_names])
 
-    dataset = Dataset()
+    growth = Growth(Dataset(), holdout)
     for part in np.array_split(facts[np.argsort(due)], size.sessions):
         columns = {
             "head": ids.take(part[:, 0]),
             "relation": relation_ids.take(part[:, 1]),
             "tail": ids.take(part[:, 2]),
         }
-        dataset = grow(dataset, {"train": pa.table(columns)}, holdout)
+        growth.add({"train": pa.table(columns)})
+    dataset = growth.dataset
     return Dataset(
         dataset.sessions,
         dataset.entities.named(pa.table({"id": ids, "name": pa.array(_names(towns), pa.string())})),

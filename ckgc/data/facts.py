@@ -1,10 +1,12 @@
 """Facts as integer arrays, and the one-number keys that sort and compare them."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Iterable
 
-Ids = NDArray[np.int64]
-Facts = NDArray[np.int64]
+import numpy as np
+
+from ckgc.arrays import Ids, contained
+
+Facts = Ids
 """Shape [n, 3]: head, relation, tail."""
 
 # A directed fact packs into 63 bits: entity, relation with its direction, entity.
@@ -43,21 +45,29 @@ def distinct(facts: Facts) -> Facts:
     return np.stack([keys >> (ENTITY_BITS + RELATION_BITS), relations, keys % MAX_ENTITIES], axis=1)
 
 
-def contained(keys: Ids, sorted_keys: Ids) -> NDArray[np.bool_]:
-    if not len(sorted_keys):
-        return np.zeros(keys.shape, bool)
-    return sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
+def degrees(facts: Facts, entities: int = 0) -> Ids:
+    """How many of the facts each entity takes part in."""
+    return np.bincount(facts[:, ::2].ravel(), minlength=entities)
 
 
-def without(facts: Facts, *others: Facts) -> Facts:
-    """The facts that none of `others` holds. Each of `others` is in the order of `distinct`."""
-    for other in others:
-        facts = facts[~contained(fact_keys(facts), fact_keys(other))]
-    return facts
+class FactSet:
+    """Facts as a few sorted runs of keys, each under half the one before, so that many additions stay cheap."""
 
+    def __init__(self, parts: Iterable[Facts] = ()) -> None:
+        self._runs: list[Ids] = []
+        for facts in parts:
+            self.add(facts)
 
-def expand(starts: Ids, ends: Ids) -> tuple[Ids, Ids]:
-    """Every position of every range [start, end), and the index of the range it lies in."""
-    lengths = ends - starts
-    owners = np.repeat(np.arange(len(starts)), lengths)
-    return owners, np.arange(len(owners)) + np.repeat(ends - np.cumsum(lengths), lengths)
+    def add(self, facts: Facts) -> None:
+        """`facts` are in the order of `distinct`."""
+        keys = fact_keys(facts)
+        while self._runs and len(self._runs[-1]) <= 2 * len(keys):
+            keys = np.sort(np.concatenate([self._runs.pop(), keys]))
+        self._runs.append(keys)
+
+    def lacking(self, facts: Facts) -> Facts:
+        """Those of `facts` that the set does not hold."""
+        keys, held = fact_keys(facts), np.zeros(len(facts), bool)
+        for run in self._runs:
+            held |= contained(keys, run)
+        return facts[~held] if held.any() else facts

@@ -11,9 +11,9 @@ import pyarrow as pa
 from ckgc.data.delimited import read_delimited
 from ckgc.data.ntriples import read_ntriples
 from ckgc.data.records import read_json_lines, read_parquet
+from ckgc.data.settings import DataSettings
 from ckgc.data.source import Source
 from ckgc.errors import UserError
-from ckgc.settings import DataSettings
 
 READERS = {
     ".parquet": read_parquet,

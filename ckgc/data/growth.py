@@ -1,44 +1,63 @@
-"""Adding a session to a data set: numbering its ids, dropping repeats, holding facts out."""
+"""Adding sessions to a data set: numbering their ids, dropping repeats, holding facts out."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from ckgc.data.columns import FACT
 from ckgc.data.dataset import SPLITS, Dataset, Session, Split, Vocabulary
-from ckgc.data.facts import MAX_ENTITIES, MAX_RELATIONS, Facts, distinct, without
+from ckgc.data.facts import MAX_ENTITIES, MAX_RELATIONS, Facts, FactSet, distinct
 from ckgc.errors import UserError
 from ckgc.hashing import random_for
 
 
-def grow(dataset: Dataset, tables: Mapping[Split, pa.Table], holdout: float) -> Dataset:
-    """Append a session, given string tables with the columns head, relation and tail.
+class Growth:
+    """Appends sessions to `dataset`."""
 
-    With a training table alone, it may be a whole dump: only its new facts count, and the share
-    `holdout` of them goes to validation and as many to test.
-    """
-    rows = pa.concat_tables(table.select(["head", "relation", "tail"]) for table in tables.values())
-    facts, entities, relations = numbered(dataset, rows)
-    given = dict(zip(tables, np.split(facts, np.cumsum([len(t) for t in tables.values()])[:-1]), strict=True))
+    def __init__(self, dataset: Dataset, holdout: float) -> None:
+        self.dataset, self.holdout = dataset, holdout
+        self._known = {split: FactSet(session.facts(split) for session in dataset.sessions) for split in SPLITS}
 
-    kept, notes = _new_facts(dataset, given)
-    if len(kept) == 1:
-        kept = _hold_out(kept["train"], holdout, dataset)
-        if holdout:
-            notes.append(
-                f"no validation and test files, so {len(kept['valid']):,} facts are held out for each "
-                "(data.holdout=0 trains on everything)"
-            )
-    session = Session(kept["train"], kept["valid"], kept["test"], len(entities), len(relations))
-    labelled = tuple(f"Session {len(dataset.sessions)}: {note}." for note in notes)
-    return replace(
-        dataset,
-        sessions=(*dataset.sessions, session),
-        entities=entities,
-        relations=relations,
-        notes=dataset.notes + labelled,
-    )
+    def add(self, tables: Mapping[Split, pa.Table]) -> Session:
+        """Append a session, given string tables with the columns head, relation and tail.
+
+        With a training table alone, it may be a whole dump: only its new facts count, and the share
+        `holdout` of them goes to validation and as many to test.
+        """
+        old = self.dataset
+        facts, entities, relations = numbered(old, pa.concat_tables(table.select(FACT) for table in tables.values()))
+        given = dict(zip(tables, np.split(facts, np.cumsum([len(t) for t in tables.values()])[:-1]), strict=True))
+        notes = list[str]()
+        if len(given) == 1:
+            kept = _hold_out(self._new(given["train"], "train", SPLITS, notes), self.holdout, old)
+            for split in SPLITS:
+                self._known[split].add(kept[split])
+            if self.holdout:
+                notes.append(
+                    f"no validation and test files, so {len(kept['valid']):,} facts are held out for each "
+                    "(data.holdout=0 trains on everything)"
+                )
+        else:
+            kept = {}
+            # A split yields only to itself and those before it, so test facts decide nothing.
+            for position, split in enumerate(SPLITS, 1):
+                kept[split] = self._new(given[split], split, SPLITS[:position], notes)
+                self._known[split].add(kept[split])
+        session = Session(kept["train"], kept["valid"], kept["test"], len(entities), len(relations))
+        labelled = tuple(f"Session {len(old.sessions)}: {note}." for note in notes)
+        self.dataset = Dataset((*old.sessions, session), entities, relations, old.notes + labelled)
+        return session
+
+    def _new(self, facts: Facts, split: Split, outranking: tuple[Split, ...], notes: list[str]) -> Facts:
+        new = once = distinct(facts)
+        for other in outranking:
+            new = self._known[other].lacking(new)
+        if repeats := len(facts) - len(once):
+            notes.append(f"dropped {repeats:,} duplicate {split} facts")
+        if overlap := len(once) - len(new):
+            notes.append(f"dropped {overlap:,} {split} facts that overlap an earlier split or session")
+        return new
 
 
 def numbered(dataset: Dataset, rows: pa.Table) -> tuple[Facts, Vocabulary, Vocabulary]:
@@ -51,22 +70,6 @@ def numbered(dataset: Dataset, rows: pa.Table) -> tuple[Facts, Vocabulary, Vocab
             f"{MAX_ENTITIES:,} and {MAX_RELATIONS:,}. If the columns are in another order, use --columns."
         )
     return np.stack([ends[: len(rows)], middles, ends[len(rows) :]], axis=1), entities, relations
-
-
-def _new_facts(dataset: Dataset, given: Mapping[Split, Facts]) -> tuple[dict[Split, Facts], list[str]]:
-    """Drop repeats. A split yields only to itself and those before it, so test facts decide nothing."""
-    kept: dict[Split, Facts] = {}
-    notes = []
-    for position, split in enumerate(SPLITS[: len(given)]):
-        outranking = SPLITS if len(given) == 1 else SPLITS[: position + 1]
-        earlier = [session.facts(other) for session in dataset.sessions for other in outranking]
-        once = distinct(given[split])
-        kept[split] = without(once, *earlier, *kept.values())
-        if repeats := len(given[split]) - len(once):
-            notes.append(f"dropped {repeats:,} duplicate {split} facts")
-        if overlap := len(once) - len(kept[split]):
-            notes.append(f"dropped {overlap:,} {split} facts that overlap an earlier split or session")
-    return kept, notes
 
 
 def _hold_out(facts: Facts, share: float, dataset: Dataset) -> dict[Split, Facts]:

@@ -1,6 +1,6 @@
 """DATA to a data set: a folder, a file, a frame, a benchmark's name or `demo`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -13,12 +13,12 @@ from ckgc.data import catalogue, demo
 from ckgc.data.columns import FACT
 from ckgc.data.dataset import Dataset, Split
 from ckgc.data.formats import read_file
-from ckgc.data.growth import grow
+from ckgc.data.growth import Growth
 from ckgc.data.names import files_called, with_names
 from ckgc.data.records import read_frame
+from ckgc.data.settings import DataSettings
 from ckgc.data.source import Source
 from ckgc.errors import UserError, did_you_mean
-from ckgc.settings import DataSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ def load(data: Data, settings: DataSettings) -> Dataset:
 def extend(dataset: Dataset, data: Data, settings: DataSettings) -> Dataset:
     """Append the sessions that a folder, a file or a frame holds."""
     if not isinstance(data, str | Path):
-        return _add(dataset, {"train": read_frame(data, settings)}, settings)
+        return _with_sessions(dataset, [{"train": read_frame(data, settings)}], settings)
     path = Path(data).expanduser()
     if not path.exists():
         raise UserError(f"{path} does not exist.")
@@ -67,15 +67,17 @@ def extend(dataset: Dataset, data: Data, settings: DataSettings) -> Dataset:
         name_folders = [*above, *dict.fromkeys([path, *folders])]
     else:
         sessions, name_folders = [{"train": path}], [path.parent]
-    for files in sessions:
-        dataset = _add(dataset, {split: read_file(file, settings) for split, file in files.items()}, settings)
-    return with_names(dataset, name_folders, settings.encoding)
+    sources = ({split: read_file(file, settings) for split, file in files.items()} for files in sessions)
+    return with_names(_with_sessions(dataset, sources, settings), name_folders, settings.encoding)
 
 
-def _add(dataset: Dataset, sources: Mapping[Split, Source], settings: DataSettings) -> Dataset:
-    refuse_unknown_header(sources["train"], dataset)
-    grown = grow(dataset, {split: source.facts for split, source in sources.items()}, settings.holdout)
-    return reduce(with_source, sources.values(), grown)
+def _with_sessions(dataset: Dataset, sessions: Iterable[Mapping[Split, Source]], settings: DataSettings) -> Dataset:
+    growth = Growth(dataset, settings.holdout)
+    for sources in sessions:
+        refuse_unknown_header(sources["train"], growth.dataset)
+        growth.add({split: source.facts for split, source in sources.items()})
+        growth.dataset = reduce(with_source, sources.values(), growth.dataset)
+    return growth.dataset
 
 
 def with_source(dataset: Dataset, source: Source) -> Dataset:
@@ -93,15 +95,10 @@ def refuse_unknown_header(source: Source, dataset: Dataset) -> None:
         return
     first, rest = source.facts.select(list(FACT))[:1].to_pylist()[0], source.facts[1:]
     cells = pa.array(first.values())
-    for column in (
-        rest["relation"],
-        dataset.relations.table["id"],
-        rest["head"],
-        rest["tail"],
-        dataset.entities.table["id"],
-    ):
-        if pc.any(pc.is_in(column, cells)).as_py():
-            return
+    known_relations, known_entities = dataset.relations.table["id"], dataset.entities.table["id"]
+    elsewhere = (rest["relation"], known_relations, rest["head"], rest["tail"], known_entities)
+    if any(pc.any(pc.is_in(column, cells)).as_py() for column in elsewhere):
+        return
     if 2 * pc.count_distinct(rest["relation"]).as_py() <= len(rest):
         raise UserError(
             f"{source.name}, line {source.facts['line'][0]}: {', '.join(first.values())} may be a header or a fact. "

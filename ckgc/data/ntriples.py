@@ -5,9 +5,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from ckgc.data import text
+from ckgc.data.settings import DataSettings
 from ckgc.data.source import NO_FACTS, Source
 from ckgc.errors import UserError
-from ckgc.settings import DataSettings
 
 RDFS_LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
 

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from ckgc.data import text
 from ckgc.data.columns import FACT
+from ckgc.data.settings import DataSettings
 from ckgc.errors import UserError
-from ckgc.settings import DataSettings
 
 
 def is_openke(sample: list[list[str]], path: Path) -> bool:

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ckgc.arrays import Ids
 from ckgc.data import columns, text
 from ckgc.data.columns import FACT, HOW
-from ckgc.data.facts import Ids
+from ckgc.data.settings import DataSettings
 from ckgc.data.source import NO_FACTS, Source, checked, header_positions, ignored_columns
 from ckgc.errors import UserError
-from ckgc.settings import DataSettings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from ckgc.data import columns, text
 from ckgc.data.columns import FACT, HOW, Positions
+from ckgc.data.settings import DataSettings
 from ckgc.errors import UserError
-from ckgc.settings import DataSettings
 
 TRUTH_VALUES = {"0", "1", "-1", "0.0", "1.0", "true", "false", "yes", "no"}
 NO_FACTS = pa.table({name: pa.array([], pa.string()) for name in FACT} | {"line": pa.array([], pa.int64())})

@@ -10,18 +10,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ckgc.arrays import Ids
 from ckgc.data.columns import FACT
 from ckgc.data.dataset import SPLITS, Dataset
-from ckgc.data.facts import Facts, Ids, fact_keys
+from ckgc.data.facts import Facts, degrees, fact_keys
 from ckgc.data.formats import read_file
-from ckgc.data.growth import grow, numbered
+from ckgc.data.growth import Growth, numbered
 from ckgc.data.load import refuse_unknown_header, with_source
 from ckgc.data.names import NAME_FILES, with_names
+from ckgc.data.settings import DataSettings
 from ckgc.data.source import Source
 from ckgc.data.times import parse_times
 from ckgc.errors import UserError
 from ckgc.hashing import random_for
-from ckgc.settings import DataSettings
 from ckgc.strict import Strict
 
 DEFAULT_SESSIONS = 5
@@ -45,11 +46,12 @@ def split_file(file: Path, out: Path, cut: Cut, settings: DataSettings) -> Datas
     refuse_unknown_header(source, Dataset())
     session_of = _sessions(source, cut)
     order = np.argsort(session_of, kind="stable")
-    data = Dataset()
+    growth, facts = Growth(Dataset(), settings.holdout), source.facts.combine_chunks()
     for rows in np.split(order, np.flatnonzero(np.diff(session_of[order])) + 1):
-        grown = grow(data, {"train": source.facts.take(rows)}, settings.holdout)
-        data = grown if len(grown.sessions[-1].train) else data
-    data = with_names(with_source(data, source), [file.parent], settings.encoding)
+        before = growth.dataset
+        if not len(growth.add({"train": facts.take(rows)}).train):
+            growth.dataset = before
+    data = with_names(with_source(growth.dataset, source), [file.parent], settings.encoding)
     if cut.sessions and len(data.sessions) < cut.sessions:
         data = replace(
             data, notes=(*data.notes, f"The facts fill only {len(data.sessions)} of the {cut.sessions} sessions.")
@@ -101,7 +103,7 @@ def _equal_shares(moments: Ids, count: int) -> Ids:
 
 def _arrival(facts: Facts, entities: int, random: np.random.Generator) -> Ids:
     """Each entity's place in an order in which the well-connected tend to come early, as in real graphs."""
-    return (random.exponential(size=entities) / np.bincount(facts[:, ::2].ravel())).argsort().argsort()
+    return (random.exponential(size=entities) / degrees(facts)).argsort().argsort()
 
 
 def write_sessions(data: Dataset, folder: Path) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ckgc.data.facts import Ids
+from ckgc.arrays import Ids
 from ckgc.errors import UserError
 
 MAX_LINE = 100_000

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ckgc.arrays import Floats
 
 RANK_METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 
@@ -12,7 +13,7 @@ Matrix = Sequence[Sequence[float | None]]
 """`matrix[i][j]`: the MRR on session j after training session i. None for j > i + 1, and without test facts."""
 
 
-def summarise(ranks: NDArray[np.floating], weights: NDArray[np.floating]) -> Metrics:
+def summarise(ranks: Floats, weights: Floats) -> Metrics:
     values = (1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10)
     means = {
         name: float(np.average(value, weights=weights)) if len(ranks) else None
@@ -21,7 +22,7 @@ def summarise(ranks: NDArray[np.floating], weights: NDArray[np.floating]) -> Met
     return means | {"queries": len(ranks)}
 
 
-def interval(values: NDArray[np.floating], weights: NDArray[np.floating]) -> Metrics:
+def interval(values: Floats, weights: Floats) -> Metrics:
     """A weighted mean over queries, and the half-width of its 95% interval."""
     if not len(values):
         return {"mean": None, "margin": None}

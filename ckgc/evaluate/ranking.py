@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from ckgc.arrays import Floats, Ids
 from ckgc.data.answers import Answers
-from ckgc.data.facts import Ids, query_keys
+from ckgc.data.facts import query_keys
 from ckgc.errors import DivergedError
 from ckgc.terminal import track
 
-Floats = NDArray[np.floating]
 Score = Callable[[Tensor, int], Tensor]
 """(queries [n, 2], how many of the entities) to scores [n, entities], in a tensor that may be overwritten."""
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ckgc.arrays import Floats, Ids
 from ckgc.data.answers import Answers
 from ckgc.data.dataset import SPLITS, Dataset, HeldOut
-from ckgc.data.facts import Ids, both_directions
-from ckgc.evaluate.ranking import Floats, Ranker, Ranks
+from ckgc.data.facts import both_directions
+from ckgc.evaluate.ranking import Ranker, Ranks
 from ckgc.hashing import random_for
 
 

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ckgc.hardware import has_bf16
 from ckgc.larks.knowledge import Knowledge
+from ckgc.larks.name_scorer import mapped
 from ckgc.retrieve.hooks import Lesson, Plugin
 from ckgc.retrieve.matches import Dot
 from ckgc.retrieve.objective import Batch, grouped_scores
@@ -29,16 +29,11 @@ class Alignment(Plugin):
 
     def __init__(self, settings: GuidanceSettings, knowledge: Knowledge, lesson: Lesson) -> None:
         self.settings, self.knowledge, self.tensors = settings, knowledge, knowledge.tensors
-        self.bf16 = lesson.settings.precision == "auto" and has_bf16(lesson.generator.device)
         width, dim = self.tensors["states"].shape[1], lesson.settings.dim
         shapes = {"weight": (dim, width), "bias": (dim,), "entities": (dim, width), "pull": (dim, width)}
         for name, shape in shapes.items():
-            # Two maps that multiply each other cannot both start at 0.
-            new = (
-                torch.randn(shape, generator=lesson.generator, device=lesson.generator.device)
-                * (name == "entities")
-                / dim**0.5
-            )
+            new = torch.randn(shape, generator=lesson.generator, device=lesson.generator.device) / dim**0.5
+            new *= name == "entities"  # Two maps that multiply each other cannot both start at 0.
             self.tensors[f"adapter.{name}"] = self.tensors.get(f"adapter.{name}", new).detach().clone().requires_grad_()
 
     def parameters(self) -> list[dict[str, Any]]:
@@ -63,16 +58,13 @@ class Alignment(Plugin):
         return torch.stack(terms).sum() if terms else None
 
     def _mapped(self, adapter: str, ids: Tensor) -> Tensor:
-        states = self.tensors["states"].index_select(0, ids)
-        dtype = torch.bfloat16 if self.bf16 else torch.float32
-        return F.linear(states.to(dtype), (self.tensors[f"adapter.{adapter}"] / states.shape[1] ** 0.5).to(dtype))
+        return mapped(self.tensors["states"].index_select(0, ids), self.tensors[f"adapter.{adapter}"])
 
     def _granularity(self, batch: Batch, objects: Tensor) -> Tensor:
         """KL(P_kgc ‖ P_llm) over each query's answer and negatives. P_kgc is a target, and gets no gradient."""
         answers = Dot().pairs(objects, self._mapped("entities", batch.rows[:, 2]))
-        negatives = grouped_scores(
-            Dot(), objects, self._mapped("entities", batch.negatives.flatten()).unflatten(0, batch.negatives.shape)
-        )
+        candidates = self._mapped("entities", batch.negatives.flatten()).unflatten(0, batch.negatives.shape)
+        negatives = grouped_scores(Dot(), objects, candidates)
         ours = torch.cat([answers[:, None], negatives.float()], 1).log_softmax(1)
         theirs = torch.cat([batch.answer_scores[:, None], batch.negative_scores.float()], 1).detach()
         return (theirs.softmax(1) * (theirs.log_softmax(1) - ours)).sum()

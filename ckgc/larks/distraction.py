@@ -26,9 +26,8 @@ class Example:
 
     def prompt(self, distraction: str) -> tuple[str, str]:
         before, after = self.template
-        return distraction.format(
-            prompt=before + self.subject + after, object=self.object
-        ) + before + self.subject, after
+        lead = distraction.format(prompt=before + self.subject + after, object=self.object)
+        return lead + before + self.subject, after
 
 
 def choose_prompts(backbone: Backbone, examples: Sequence[Sequence[Example]], needed: int) -> list[list[Located]]:
@@ -50,11 +49,8 @@ def choose_prompts(backbone: Backbone, examples: Sequence[Sequence[Example]], ne
             return [(good + bad)[:needed] for good, bad in zip(right, wrong, strict=True)]
         for distraction in DISTRACTIONS:
             prompts = located(backbone, [example.prompt(distraction) for _, example in trying]) if trying else []
-            correct = _predicts(
-                backbone,
-                prompts,
-                ["".join(example.prompt(distraction)) + " " + example.object for _, example in trying],
-            )
+            completed = ["".join(example.prompt(distraction)) + " " + example.object for _, example in trying]
+            correct = _predicts(backbone, prompts, completed)
             for (relation, _), prompt, is_right in zip(trying, prompts, correct, strict=True):
                 if is_right or distraction == DISTRACTIONS[-1]:
                     (right if is_right else wrong)[relation].append(prompt)

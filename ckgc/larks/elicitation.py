@@ -17,10 +17,9 @@ from ckgc.larks.embedder import embed
 from ckgc.larks.relations import relation_maps, sample_examples
 from ckgc.larks.states import entity_states
 from ckgc.larks.templates import write_templates
-from ckgc.parts import TENSORS
+from ckgc.parts import TENSORS, Tensors
 from ckgc.retrieve.learner import training_facts
 from ckgc.retrieve.model import padded
-from ckgc.retrieve.scorers import Tensors
 from ckgc.store import FolderStore
 
 MAX_NAME_LENGTH = 200

@@ -16,30 +16,32 @@ from ckgc.larks import name_scorer
 from ckgc.larks.alignment import Alignment
 from ckgc.larks.elicitation import Elicitor
 from ckgc.larks.knowledge import Knowledge
+from ckgc.parts import Tensors
 from ckgc.retrieve.hooks import Lesson, Plugin
 from ckgc.retrieve.learner import Retriever, training_facts
-from ckgc.retrieve.scorers import Tensors
+from ckgc.retrieve.model import Model
 from ckgc.settings import GuidanceSettings
 
 ETAS = (1.0, 0.9, 0.75, 0.5)
-NAME_WEIGHTS = (0.0, 0.05, 0.15, 0.3, 0.6)
+NAME_WEIGHTS = (0.05, 0.15, 0.3, 0.6)
 FIT_QUERIES = 3000
 
 Train = Callable[[Callable[[Lesson], Sequence[Plugin]]], Retriever]
 
 
 class Choice(NamedTuple):
+    mrr: float
     retriever: Retriever
     eta: float
-    name_weight: float
+    name_weight: float = 0.0
 
 
 def check_can_guide(data: Dataset, settings: GuidanceSettings, layers: int) -> None:
     if 2 * data.entities.unnamed > len(data.entities):
         raise UserError(
-            "LarKS reads the entities' names, "
-            f"and {data.entities.unnamed:,} of {len(data.entities):,} have none. Put a file "
-            "entity2text.txt beside the data, with a line `id TAB name` for each entity, also where the id is the name."
+            f"LarKS reads the entities' names, and {data.entities.unnamed:,} of {len(data.entities):,} have none. "
+            "Put a file entity2text.txt beside the data, with a line `id TAB name` for each entity, "
+            "also where the id is the name."
         )
     if settings.layer >= layers:
         raise UserError(f"guidance.layer is {settings.layer}, and must be below the backbone's {layers} layers.")
@@ -59,15 +61,18 @@ def learn_guided(train: Train, before: Tensors, data: Dataset, context: Context)
     # Both weights hold for the queries of every session, so they are fitted on all of them.
     fit = targets(data, "fit", dict.fromkeys(range(sessions), max(FIT_QUERIES // sessions, 1)))
 
-    def mrr(choice: Choice) -> float:
-        model = Knowledge(tensors).model(context.settings.retriever, choice.retriever.weights, *choice[1:])
+    def mrr(retriever: Retriever, eta: float, partner: Model | None = None) -> float:
+        model = Knowledge(tensors).model(context.settings.retriever, retriever.weights, eta, partner)
         return summarise(fit.ranks(context.ranker(model)).current, fit.weights)["mrr"] or 0.0
 
-    choices = [Choice(guided, eta, 0.0) for eta in (ETAS if settings.eta is None else [settings.eta])]
+    tried = [(guided, eta) for eta in (ETAS if settings.eta is None else [settings.eta])]
     if settings.keep_if_better and settings.eta is None and len(fit.rows):
-        choices.insert(0, Choice(train(lambda lesson: ()), 1.0, 0.0))
-    best = max(choices, key=mrr)
+        tried.insert(0, (train(lambda lesson: ()), 1.0))
+    best = max((Choice(mrr(retriever, eta), retriever, eta) for retriever, eta in tried), key=lambda each: each.mrr)
     if settings.name_weight is None:
-        best = max((best._replace(name_weight=weight) for weight in NAME_WEIGHTS), key=mrr)
-    outcome = {"fitted": torch.tensor(best[1:], dtype=torch.double), "guided": torch.tensor(best.retriever is guided)}
-    return best.retriever, tensors | outcome
+        entities = name_scorer.entity_rows(tensors)
+        for weight in NAME_WEIGHTS:
+            if (score := mrr(best.retriever, best.eta, name_scorer.model(tensors, entities, weight))) > best.mrr:
+                best = best._replace(mrr=score, name_weight=weight)
+    fitted = torch.tensor([best.eta, best.name_weight], dtype=torch.double)
+    return best.retriever, tensors | {"fitted": fitted, "guided": torch.tensor(best.retriever is guided)}

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from ckgc.errors import UserError
 from ckgc.larks import name_scorer
+from ckgc.parts import Tensors
 from ckgc.retrieve.model import Model
-from ckgc.retrieve.scorers import Tensors
-from ckgc.settings import GuidanceSettings, RetrieverSettings
+from ckgc.settings import RetrieverSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -45,21 +45,22 @@ class Knowledge:
             F.layer_norm(sentences, [width]) / width**0.5, self.tensors["adapter.weight"], self.tensors["adapter.bias"]
         ).float()
 
-    def model(self, settings: RetrieverSettings, weights: Tensors, eta: float, name_weight: float) -> Model:
-        """The retriever with η's share of the query vector, and with the name scorer at `name_weight`."""
-        if name_weight and name_scorer.MAP not in self.tensors:
-            raise UserError("This run has no name scorer, since it was trained with guidance.name_weight=0.")
+    def model(self, settings: RetrieverSettings, weights: Tensors, eta: float, partner: Model | None) -> Model:
+        """The retriever with η's share of the query vector, and with the name scorer as its `partner`."""
 
         def guide(queries: Tensor, vectors: Tensor) -> Tensor:
             return self.objects(queries).lerp_(vectors, eta)
 
-        partner = name_scorer.model(self.tensors, name_weight) if name_weight else None
         return Model(settings, weights, guide if eta < 1 and "maps" in self.tensors else None, partner)
 
-    def chosen(self, settings: GuidanceSettings) -> tuple[float, float]:
-        """η and the name scorer's weight: as set, or else as fitted."""
-        eta, name_weight = self.tensors["fitted"].tolist()
-        return (
-            eta if settings.eta is None else settings.eta,
-            name_weight if settings.name_weight is None else settings.name_weight,
-        )
+    def chosen_model(self, settings: Settings, weights: Tensors) -> Model:
+        """With η and the name scorer's weight as set, or else as fitted."""
+        guidance, (eta, name_weight) = settings.guidance, self.tensors["fitted"].tolist()
+        eta = eta if guidance.eta is None else guidance.eta
+        name_weight = name_weight if guidance.name_weight is None else guidance.name_weight
+        if not name_weight:
+            return self.model(settings.retriever, weights, eta, None)
+        if name_scorer.MAP not in self.tensors:
+            raise UserError("This run has no name scorer, since it was trained with guidance.name_weight=0.")
+        partner = name_scorer.model(self.tensors, name_scorer.entity_rows(self.tensors), name_weight)
+        return self.model(settings.retriever, weights, eta, partner)

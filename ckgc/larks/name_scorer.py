@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ckgc.parts import Tensors
 from ckgc.retrieve.model import Model
 from ckgc.retrieve.objective import Objective
-from ckgc.retrieve.scorers import Tensors
 from ckgc.retrieve.tape import Tape
 from ckgc.settings import RetrieverSettings
 from ckgc.terminal import track
@@ -19,14 +19,15 @@ MAP, BIAS, RELATIONS = "names.map", "names.bias", "names.relation"
 ROWS_PER_PRODUCT = 4096
 
 
-def _entity_rows(tensors: Tensors, states: Tensor) -> Tensor:
-    return F.linear(states.float(), tensors[MAP] / states.shape[1] ** 0.5, tensors[BIAS])
+def mapped(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear map of entity states, scaled so that one learning rate suits any backbone's width."""
+    return F.linear(states.float(), weight / states.shape[1] ** 0.5, bias)
 
 
 class _MappedRows(Tape):
     def rows(self, table: str, ids: Tensor) -> Tensor:
         found = self.weights[table].index_select(0, ids)
-        return _entity_rows(self.weights, found) if table == "entity" else found
+        return mapped(found, self.weights[MAP], self.weights[BIAS]) if table == "entity" else found
 
 
 def learn(knowledge: Tensors, retriever: Tensors, rows: Tensor, generator: torch.Generator) -> Tensors:
@@ -67,7 +68,11 @@ def learn(knowledge: Tensors, retriever: Tensors, rows: Tensor, generator: torch
     return {name: tensor.detach() for name, tensor in learned.items()}
 
 
-def model(knowledge: Tensors, weight: float) -> Model:
-    """The scorer with its scores multiplied by `weight`."""
-    entities = torch.cat([_entity_rows(knowledge, part) for part in knowledge["states"].split(ROWS_PER_PRODUCT)])
+def entity_rows(knowledge: Tensors) -> Tensor:
+    pieces = knowledge["states"].split(ROWS_PER_PRODUCT)
+    return torch.cat([mapped(states, knowledge[MAP], knowledge[BIAS]) for states in pieces])
+
+
+def model(knowledge: Tensors, entities: Tensor, weight: float) -> Model:
+    """The scorer on its `entity_rows`, with its scores multiplied by `weight`."""
     return Model(SETTINGS, {"entity": entities, "relation": weight * knowledge[RELATIONS]})

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ckgc.arrays import Ids
 from ckgc.backbone.model import Backbone
-from ckgc.data.facts import Facts, Ids
+from ckgc.data.facts import Facts
 from ckgc.hashing import random_for
 from ckgc.larks.distraction import Example, Located
 from ckgc.larks.jacobians import linearise
@@ -24,9 +25,8 @@ def sample_examples(
     shuffled = random_for("relation examples").permutation(facts)
     shuffled = shuffled[np.argsort(shuffled[:, 1], kind="stable")]
     examples: list[list[Example]] = []
-    for start, stop in zip(
-        *(np.searchsorted(shuffled[:, 1], relations, side) for side in ("left", "right")), strict=True
-    ):
+    starts, stops = np.searchsorted(shuffled[:, 1], [relations, relations + 1])
+    for start, stop in zip(starts, stops, strict=True):
         pairs = shuffled[start:stop][:count, ::2]
         for ends in (pairs, pairs[:, ::-1]):
             mine = templates[len(examples)]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize, special
 
-from ckgc.evaluate.ranking import Floats
+from ckgc.arrays import Floats
 from ckgc.rerank.ranks import Placed
 
 FEWEST_QUERIES = 10
@@ -30,9 +30,8 @@ def fit_weight(placed: Placed, lm: Floats) -> float:
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         logs = special.log_softmax(np.where(counted, features @ weights, -np.inf), axis=1)
-        return -logs[placed.is_answer].mean(), np.einsum("nk,nkf->f", np.exp(logs) - placed.is_answer, features) / len(
-            logs
-        )
+        slope = np.einsum("nk,nkf->f", np.exp(logs) - placed.is_answer, features) / len(logs)
+        return -logs[placed.is_answer].mean(), slope
 
     ours, theirs = optimize.minimize(loss, [1.0, 0.0], jac=True, bounds=[(1e-6, 100), (0, 100)]).x
     weight = float(theirs / (ours + theirs))

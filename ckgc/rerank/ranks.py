@@ -4,18 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ckgc.arrays import Flags, Floats, Ids, contained
 from ckgc.data.answers import Answers
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import ENTITY_BITS, RELATION_BITS, Ids, contained
+from ckgc.data.facts import ENTITY_BITS, RELATION_BITS
 from ckgc.errors import DivergedError
-from ckgc.evaluate.ranking import Floats, Ranker, Ranks
+from ckgc.evaluate.ranking import Ranker, Ranks
 from ckgc.evaluate.targets import Targets
 from ckgc.rerank.windows import Reranker, Windows
 from ckgc.settings import RerankerSettings
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ckgc.data.facts import Ids
-from ckgc.evaluate.ranking import Floats
+from ckgc.arrays import Flags, Floats, Ids
 
 
 @dataclass(frozen=True)
@@ -24,7 +20,7 @@ class Windows:
     def __len__(self) -> int:
         return len(self.queries)
 
-    def __getitem__(self, rows: Ids | NDArray[np.bool_] | slice) -> "Windows":
+    def __getitem__(self, rows: Ids | Flags | slice) -> "Windows":
         return Windows(self.queries[rows], self.sessions[rows], self.candidates[rows], self.scores[rows])
 
 

@@ -1,10 +1,11 @@
-"""Where a session's new entities lie in its graph: how far from the old ones, and how central."""
+"""How far a session's new entities lie from the old ones."""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ckgc.data.facts import Facts, Ids
+from ckgc.arrays import Ids
+from ckgc.data.facts import Facts
 
 
 def hops_from_old(facts: Facts, entities: int, old_entities: int) -> Ids:
@@ -13,8 +14,3 @@ def hops_from_old(facts: Facts, entities: int, old_entities: int) -> Ids:
     hops = csgraph.dijkstra(links, directed=False, indices=np.arange(old_entities), unweighted=True, min_only=True)
     reached = np.isfinite(hops)
     return np.where(reached, hops, hops[reached].max(initial=0) + 1).astype(np.int64)
-
-
-def centrality(facts: Facts, entities: int) -> np.ndarray:
-    """Each entity's degree in the session's graph."""
-    return np.bincount(facts[:, ::2].ravel(), minlength=entities)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ckgc.data.facts import Facts, both_directions
+from ckgc.parts import Tensors
 from ckgc.retrieve.model import TABLES, Model
 from ckgc.retrieve.objective import Batch, Objective
-from ckgc.retrieve.scorers import Tensors
 from ckgc.retrieve.tape import Gradients
 from ckgc.settings import NOT_IN_FIRST_SESSION, RetrieverSettings, StrategySettings, Weight
 

@@ -8,10 +8,10 @@ import torch
 from ckgc.data.dataset import Dataset
 from ckgc.data.facts import Facts
 from ckgc.hashing import random_for, seed_for
+from ckgc.parts import Tensors
 from ckgc.retrieve.hooks import Lesson, Plugin
 from ckgc.retrieve.model import TABLES, fact_counts, grown, padded
 from ckgc.retrieve.optimizers import ADAGRAD_START
-from ckgc.retrieve.scorers import Tensors
 from ckgc.retrieve.strategies import strategy_class
 from ckgc.retrieve.training import Trainer, Validate
 from ckgc.settings import NoiseSettings, RetrieverSettings, Settings

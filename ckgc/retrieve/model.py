@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ckgc.hashing import seed_for
-from ckgc.retrieve.scorers import SCORERS, Scorer, Tensors
+from ckgc.parts import Tensors
+from ckgc.retrieve.scorers import SCORERS, Scorer
 from ckgc.settings import RetrieverSettings
 
 TABLES = ("entity", "relation")
@@ -54,13 +55,12 @@ class Model:
     @torch.no_grad()
     def plausibility(self, rows: Tensor) -> Tensor:
         """The score of each (entity, directed relation, answer)."""
-        pairs, answers = self.scorer.match.pairs, self.weights["entity"]
-        return torch.cat(
-            [
-                pairs(self.vectors(part), self.scorer.prepare(answers.index_select(0, part[:, 2])))
-                for part in rows.split(1024)
-            ]
-        )
+
+        def score(part: Tensor) -> Tensor:
+            answers = self.scorer.prepare(self.weights["entity"].index_select(0, part[:, 2]))
+            return self.scorer.match.pairs(self.vectors(part), answers)
+
+        return torch.cat([score(part) for part in rows.split(1024)])
 
     @torch.no_grad()
     def scores(self, queries: Tensor, entities: int) -> Tensor:

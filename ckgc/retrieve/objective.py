@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ckgc.hardware import has_bf16
+from ckgc.parts import Tensors
 from ckgc.retrieve import losses
 from ckgc.retrieve.matches import Dot, Match
 from ckgc.retrieve.model import TABLES, Model, fact_counts
-from ckgc.retrieve.scorers import Tensors
 from ckgc.retrieve.tape import Tape
 
 EXCLUDED = -1e4

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import torch
 
-from ckgc.retrieve.scorers import Tensors
+from ckgc.parts import Tensors
 from ckgc.retrieve.tape import Gradients
 
 ADAGRAD_START = 1e-20

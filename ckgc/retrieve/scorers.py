@@ -7,10 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ckgc.parts import Tensors
 from ckgc.retrieve.matches import Distance, Dot, Match
 from ckgc.settings import RetrieverSettings
-
-Tensors = dict[str, Tensor]
 
 
 class Scorer:

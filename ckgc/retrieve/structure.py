@@ -2,22 +2,20 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from ckgc.data.facts import MAX_ENTITIES, Facts, Ids, contained, fact_keys, query_keys
+from ckgc.arrays import Floats, Ids, contained
+from ckgc.data.facts import MAX_ENTITIES, Facts, degrees, fact_keys, query_keys
 
-Numbers = NDArray[np.floating]
 
-
-def fact_features(facts: Facts) -> NDArray[np.float32]:
+def fact_features(facts: Facts) -> Floats:
     """ψ: [n, 16]. Degrees and counts are log-scaled."""
     heads, relations, tails = facts.T
-    degree = np.log1p(np.bincount(facts[:, ::2].ravel()))
+    degree = np.log1p(degrees(facts))
     head_degree, tail_degree = degree[heads], degree[tails]
     frequency = np.bincount(relations)
 
-    def by_relation(values: np.ndarray) -> Numbers:
+    def by_relation(values: np.ndarray) -> Floats:
         return (np.bincount(relations, values) / frequency.clip(min=1))[relations]
 
     head_offset, tail_offset = head_degree - by_relation(head_degree), tail_degree - by_relation(tail_degree)
@@ -36,7 +34,7 @@ def fact_features(facts: Facts) -> NDArray[np.float32]:
     return features
 
 
-def _group_statistics(keys: Ids, values: Numbers) -> Numbers:
+def _group_statistics(keys: Ids, values: Floats) -> Floats:
     """For each value: the mean, deviation, minimum, maximum and log count of the values with its key."""
     _, group, size = np.unique(keys, return_inverse=True, return_counts=True)
     mean = np.bincount(group, values) / size

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ckgc.retrieve.scorers import Tensors
+from ckgc.parts import Tensors
 
 Offset = Callable[[str, Tensor], Tensor | None]
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ckgc.errors import DivergedError
+from ckgc.parts import Tensors
 from ckgc.retrieve.hooks import Plugin, Pull, Stage, Strategy
 from ckgc.retrieve.model import TABLES
 from ckgc.retrieve.objective import Objective
 from ckgc.retrieve.optimizers import DenseAdam, Optimizer, RowAdagrad
-from ckgc.retrieve.scorers import Tensors
 from ckgc.retrieve.tape import Gradient, Tape
 from ckgc.terminal import track
 

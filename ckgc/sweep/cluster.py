@@ -8,9 +8,8 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ckgc.errors import UserError
-from ckgc.folder import Folder
+from ckgc.folder import LOCK, Folder
 from ckgc.sweep import autoscaling
-from ckgc.sweep.lock import LOCK
 from ckgc.sweep.space import Resources
 
 
@@ -63,14 +62,14 @@ def check_storage(sweep: Folder) -> None:
     others = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here]
     sees = ray.remote(num_cpus=0)(lambda: sweep.has(LOCK))
     pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in others)
-    for node, seen in zip(
-        others, ray.get([sees.options(scheduling_strategy=each).remote() for each in pinned]), strict=True
-    ):
+    answers = ray.get([sees.options(scheduling_strategy=each).remote() for each in pinned])
+    for node, seen in zip(others, answers, strict=True):
         if not seen:
             raise not_shared(sweep, node["NodeManagerHostname"])
 
 
 def not_shared(sweep: Folder, host: str) -> UserError:
     return UserError(
-        f"The node {host} cannot see {sweep.shown}. Give --out a folder that all nodes share, or a URI such as s3://bucket/sweep."
+        f"The node {host} cannot see {sweep.shown}. "
+        "Give --out a folder that all nodes share, or a URI such as s3://bucket/sweep."
     )

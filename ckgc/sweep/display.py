@@ -3,7 +3,6 @@
 import io
 import logging
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 from rich.live import Live
 from rich.table import Table
 
-from ckgc import terminal
+from ckgc import journal, terminal
 from ckgc.evaluate.metrics import Metrics
 from ckgc.journal import Trial
 
@@ -29,16 +28,8 @@ def spread(figure: Metrics) -> str:
 
 
 def leaderboard(trials: list[Trial], running_first: bool = False) -> Table:
-    """Within a data set, the trials that got furthest come first, and the best among those."""
-    order = sorted(
-        (trial for trial in trials if trial.steps or trial.error),
-        key=lambda trial: (
-            running_first and trial.is_over,
-            trial.data,
-            -len(trial.steps),
-            -(trial.valid()["mean"] or 0),
-        ),
-    )
+    started = journal.standings([trial for trial in trials if trial.steps or trial.error])
+    order = sorted(started, key=lambda trial: (running_first and trial.is_over, trial.data))
     tested = [trial for trial in order if trial.tests]
     shown = [trial for place, trial in enumerate(order) if place < ROWS or trial.tests]
     labels = [name for name in ("data", "variant") if len({getattr(trial, name) for trial in trials}) > 1]
@@ -65,10 +56,7 @@ def leaderboard(trials: list[Trial], running_first: bool = False) -> Table:
         for trial in shown
     ]
     table = terminal.table(header, rows)
-    table.caption = ", ".join(
-        f"{count} {status}" for status, count in Counter(trial.status for trial in trials).items()
-    )
-    table.caption_justify = "left"
+    table.caption, table.caption_justify = journal.tally(trials), "left"
     return table
 
 

@@ -51,11 +51,11 @@ def run_sweep(
         space = stored["space"] | {"data": [each["source"] for each in stored["data"].values()]}
     overrides = {"data": data and str(data), "trials": trials, "seeds": seeds}
     parsed = load_space("demo" if space is None else space, overrides, settings or {})
-    on_gpu = default_device().type == "cuda" if parsed.resources.gpu == "auto" else parsed.resources.gpu
-    planned = Sampler(parsed, "cuda" if on_gpu else "cpu").plan()
+    device_type = default_device().type if parsed.resources.gpu == "auto" else _device_type(parsed.resources.gpu)
+    planned = Sampler(parsed, device_type).plan()
     datasets = setup.load_data(parsed, from_dotted(planned[0].settings).data)
     if dry_run:
-        return estimate(parsed, planned, datasets)
+        return estimate(parsed, planned, datasets, device_type)
 
     setup.refuse_foreign_folder(folder)
     with locked(folder):
@@ -74,12 +74,16 @@ def run_sweep(
         return summary.write(folder)
 
 
+def _device_type(gpus: float) -> str:
+    return "cuda" if gpus else "cpu"
+
+
 def _checked_referee(
     folder: Folder, space: Space, datasets: dict[str, Dataset], manifest: dict[str, Any], share: cluster.Share
 ) -> Referee:
     """Make the last checks, which need the cluster, and write the manifest."""
     # The device decides the default backbone, which must not change when a sweep resumes elsewhere.
-    sampler = Sampler(space, manifest.setdefault("device", "cuda" if share.gpu else "cpu"))
+    sampler = Sampler(space, manifest.setdefault("device", _device_type(share.gpu)))
     planned = sampler.plan()
     resolved = ((trial.data, from_dotted(trial.settings)) for trial in planned)
     for name, settings in {(name, each.backbone, each.guidance): (name, each) for name, each in resolved}.values():

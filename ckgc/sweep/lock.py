@@ -4,30 +4,17 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-
-from filelock import FileLock, Timeout
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from ckgc.errors import UserError
-from ckgc.folder import Folder
+from ckgc.folder import LOCK, Folder, sole_writer
 
-LOCK = ".lock"
 BEAT_SECONDS = 2.0
 
 
-@contextmanager
-def locked(folder: Folder) -> Iterator[None]:
+def locked(folder: Folder) -> AbstractContextManager[object]:
     refusal = UserError(f"Another sweep is running in {folder.shown}.")
-    if not folder.is_local:
-        with _leased(folder, refusal):
-            yield
-        return
-    try:
-        lock = FileLock(f"{folder.path}/{LOCK}").acquire(timeout=0)
-    except Timeout:
-        raise refusal from None
-    with lock:
-        yield
+    return sole_writer(folder.path, refusal) if folder.is_local else _leased(folder, refusal)
 
 
 @contextmanager

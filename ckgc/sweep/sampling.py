@@ -1,7 +1,7 @@
 """Which settings each trial gets."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,15 +34,8 @@ class Sampler:
             open_points = dict(enumerate(self.points))
             while open_points and len(seen) < self.space.trials_per_group:
                 for index, point in list(open_points.items())[: self.space.trials_per_group - len(seen)]:
-                    random = random_for("trial", len(seen))
-                    draws = (
-                        {key: _draw(each, random) for key, each in self.drawn.items()}
-                        for _ in range(DRAWS if self.drawn else 1)
-                    )
-                    trial = next(
-                        filter(None, (self._trial(len(trials), data, variant, point | draw, seen) for draw in draws)),
-                        None,
-                    )
+                    draws = (point | draw for draw in self._draws(len(seen)))
+                    trial = self._first_valid(len(trials), data, variant, draws, seen)
                     if trial is None:
                         del open_points[index]
                     else:
@@ -66,32 +59,32 @@ class Sampler:
         for trial in told:
             # Figures of different sessions do not compare, so getting further counts first.
             value = len(trial.steps) + (trial.valid()["mean"] or 0)
-            study.add_trial(
-                optuna.trial.create_trial(
-                    params={key: trial.values[key] for key in ranges}, distributions=ranges, value=value
-                )
-            )
+            drawn = {key: trial.values[key] for key in ranges}
+            study.add_trial(optuna.trial.create_trial(params=drawn, distributions=ranges, value=value))
         seen = {digest(trial.values) for trial in peers}
         asked = (planned.values | study.ask(ranges).params for _ in range(20))
-        return next(
-            filter(
-                None, (self._trial(planned.number, planned.data, planned.variant, values, seen) for values in asked)
-            ),
-            planned,
-        )
+        return self._first_valid(planned.number, planned.data, planned.variant, asked, seen) or planned
 
-    def _trial(self, number: int, data: str, variant: str, values: dict[str, Any], seen: set[str]) -> Trial | None:
-        if digest(values) in seen:
-            return None
-        try:
-            settings = self.space.settings(variant, values).for_device(self.device_type).dotted()
-        except UserError as error:
-            self.refusal = error
-            return None
-        if "reranker.k_rerank" in self.space.search and not settings["reranker.k_scored"]:
-            settings["reranker.k_scored"] = max(map(int, self.space.search["reranker.k_rerank"].extremes()))
-        seen.add(digest(values))
-        return Trial(number, data, variant, {key: values[key] for key in self.space.search}, settings)
+    def _draws(self, position: int) -> Iterator[dict[str, Any]]:
+        random = random_for("trial", position)
+        for _ in range(DRAWS if self.drawn else 1):
+            yield {key: _draw(each, random) for key, each in self.drawn.items()}
+
+    def _first_valid(
+        self, number: int, data: str, variant: str, draws: Iterable[dict[str, Any]], seen: set[str]
+    ) -> Trial | None:
+        """The trial of the first values that are valid and not among `seen`, which they then join."""
+        for values in (each for each in draws if digest(each) not in seen):
+            try:
+                settings = self.space.settings(variant, values).for_device(self.device_type).dotted()
+            except UserError as error:
+                self.refusal = error
+                continue
+            if "reranker.k_rerank" in self.space.search and not settings["reranker.k_scored"]:
+                settings["reranker.k_scored"] = max(map(int, self.space.search["reranker.k_rerank"].extremes()))
+            seen.add(digest(values))
+            return Trial(number, data, variant, {key: values[key] for key in self.space.search}, settings)
+        return None
 
 
 def _draw(each: Range, random: np.random.Generator) -> Any:

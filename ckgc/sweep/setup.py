@@ -9,11 +9,11 @@ from typing import Any
 
 from ckgc.data.dataset import Dataset
 from ckgc.data.load import describe, load
+from ckgc.data.settings import DataSettings
 from ckgc.errors import UserError
-from ckgc.folder import Folder
+from ckgc.folder import LOCK, Folder
 from ckgc.manifest import header, read_manifest
-from ckgc.settings import DataSettings
-from ckgc.sweep.lock import LOCK
+from ckgc.settings import flatten
 from ckgc.sweep.space import Space
 
 RAY_COPIES = "runtime_resources"
@@ -89,14 +89,8 @@ def _described(space: Space, datasets: Mapping[str, Dataset]) -> dict[str, Any]:
 
 
 def _comparable(manifest: Mapping[str, Any]) -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in manifest["space"].items():
-        if key not in ("data", "resources", "note"):
-            inner = (
-                {f"{key}: {name}": each for name, each in value.items()} if isinstance(value, dict) else {key: value}
-            )
-            flat |= {name: str(each) for name, each in inner.items()}
-    return flat | {
+    space = {key: value for key, value in manifest["space"].items() if key not in ("data", "resources", "note")}
+    return {key: str(value) for key, value in flatten(space, ": ").items()} | {
         f"the data {name}": f"{data['facts']} training facts, fingerprint {data['fingerprint'][:8]}"
         for name, data in manifest["data"].items()
     }

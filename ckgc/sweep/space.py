@@ -22,9 +22,7 @@ Values = Annotated[list[Any], Field(min_length=1)]
 
 
 class Range(Strict):
-    """One of: values to draw from, values to run all of, or bounds. `randint` leaves out its upper bound, as
-    in Tune.
-    """
+    """Values to draw from, values to run all of, or bounds. `randint` leaves out its upper bound, as in Tune."""
 
     choice: Values | None = None
     grid: Values | None = None
@@ -125,11 +123,8 @@ class Space(Strict):
         if both := sorted(self.search.keys() & {key for each in (self.fixed, *self.variants.values()) for key in each}):
             raise UserError(f"{both[0]} is both searched and fixed.")
         # Pairs with k_rerank above k_ret are left out when trials are drawn.
-        apart = {
-            key: value
-            for key, value in {"reranker.k_ret": 10_000, "reranker.k_rerank": 1}.items()
-            if {"reranker.k_ret", "reranker.k_rerank"} & self.search.keys()
-        }
+        sizes = {"reranker.k_ret": 10_000, "reranker.k_rerank": 1}
+        apart = sizes if sizes.keys() & self.search.keys() else {}
         first = {key: each.extremes()[0] for key, each in self.search.items()} | apart
         for variant in self.variants or [""]:
             self.settings(variant, first)

@@ -23,10 +23,8 @@ def holds_run_of(folder: Folder, trial: Trial) -> bool:
     if not folder.has("best/run.json"):
         return False
     manifest = read_manifest(folder / "best", "run")
-    if (
-        manifest["settings"] != trial.settings
-        and folder.read_json("best/metrics.json")["sessions"] != manifest["sessions"]
-    ):
+    is_updated = folder.read_json("best/metrics.json")["sessions"] != manifest["sessions"]
+    if is_updated and manifest["settings"] != trial.settings:
         raise UserError(
             f"Trial {trial.number} is now the best, but {folder.shown}/best has been updated. Move it, and --resume."
         )

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ckgc.arrays import Floats
 from ckgc.data.dataset import Dataset
-from ckgc.evaluate.ranking import Floats
 from ckgc.rerank.fusion import FLOOR
 from ckgc.rerank.graph.rules import Rules
 from ckgc.rerank.windows import Windows
@@ -50,15 +50,8 @@ class Features:
             columns.append(torch.from_numpy(lm - lm[:, :1]))
         of_query = torch.cat([self.entities[queries[:, 0]], self.relations[queries[:, 1]]], 1)
         of_graph = torch.from_numpy(self.rules.features(windows.queries, windows.candidates)).div_(SMALL).add_(1).log_()
-        return torch.cat(
-            [
-                torch.stack(columns, 2),
-                self.entities[candidates],
-                of_query[:, None].expand(-1, scores.shape[1], -1),
-                of_graph,
-            ],
-            2,
-        )
+        of_query = of_query[:, None].expand(-1, scores.shape[1], -1)
+        return torch.cat([torch.stack(columns, 2), self.entities[candidates], of_query, of_graph], 2)
 
     def _backwards(self, queries: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Ask each fact from the candidate's end: the query entity's score, and how it stands among the usual answers.

@@ -214,14 +214,9 @@ def _peer_features(
 def _likeness_features(
     graph: Graph, entity: int, known: int, candidates: Array, shared: Array, near: Array, features: Array
 ) -> None:
-    """For each edge of a candidate: how many of the entities that share it are known answers, or reach the
-    query entity.
-    """
-    answers = (
-        graph.neighbours[graph.group_starts[known] : graph.group_starts[known + 1]]
-        if known >= 0
-        else graph.neighbours[:0]
-    )
+    """For each edge of a candidate: how many of its sharers are known answers, or reach the query entity."""
+    start, stop = (graph.group_starts[known], graph.group_starts[known + 1]) if known >= 0 else (0, 0)
+    answers = graph.neighbours[start:stop]
     sampled = answers[:: len(answers) // (SAMPLE + 1) + 1]
     for sign in (1, -1):  # Mark, use the marks, then take them away again.
         for answer in sampled:
@@ -237,12 +232,8 @@ def _likeness_features(
                 group = graph.sharers[edge]
                 if shared[group] > itself:
                     others = shared[group] - itself
-                    _keep(
-                        features,
-                        slot,
-                        LIKE_ANSWERS,
-                        min(others * len(answers) / len(sampled) / (_size(graph, group) + 2), 1.0),
-                    )
+                    likeness = others * len(answers) / len(sampled) / (_size(graph, group) + 2)
+                    _keep(features, slot, LIKE_ANSWERS, min(likeness, 1.0))
                     features[slot, TYPICAL] += others / len(sampled) / np.log(2 + _size(graph, group))
                 if near[graph.neighbours[edge]]:
                     features[slot, COMMON] += 1 / np.sqrt(_size(graph, group))

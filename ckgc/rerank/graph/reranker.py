@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from ckgc.arrays import Floats, Ids
 from ckgc.context import Context
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Ids
-from ckgc.evaluate.ranking import Floats
 from ckgc.evaluate.targets import targets
 from ckgc.hashing import seed_for
 from ckgc.parts import Parts
@@ -96,11 +95,8 @@ class GraphReranker:
             return windows.scores
         scores = np.empty_like(windows.scores)
         for rows, features in self.described(windows):
-            pieces = zip(
-                features.split(network.BATCH),
-                torch.from_numpy(windows.queries[rows, 1]).split(network.BATCH),
-                strict=True,
-            )
+            relations = torch.from_numpy(windows.queries[rows, 1])
+            pieces = zip(features.split(network.BATCH), relations.split(network.BATCH), strict=True)
             scores[rows] = torch.cat([self.network(*piece) for piece in pieces]).numpy()
         return np.where(windows.candidates >= 0, scores, -np.inf)
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from ckgc.data.facts import Ids
-from ckgc.evaluate.ranking import Floats
+from ckgc.arrays import Floats, Ids
 from ckgc.hashing import random_for
 from ckgc.rerank.graph import kernels
 from ckgc.rerank.graph.index import Graph
@@ -64,32 +63,24 @@ class Rules:
         self, entity: int, relation: int, answers: list[int], count: int
     ) -> list[list[tuple[float, list[int], list[int]]]]:
         """For each answer, its most confident paths of different kinds: (confidence, entities, directed relations)."""
-        paths, values = (
-            np.empty((kernels.MAX_PATHS, kernels.COLUMNS), np.int64),
-            np.zeros(kernels.MAX_PATHS, np.float32),
-        )
+        paths = np.empty((kernels.MAX_PATHS, kernels.COLUMNS), np.int64)
+        values = np.zeros(kernels.MAX_PATHS, np.float32)
         found = kernels.walk(self.graph, entity, paths)
         kernels.confidences_of(paths, found, *self._of(relation), values)
         results = []
         for answer in answers:
             reaching = np.flatnonzero((paths[:found, kernels.ENTITY] == answer) & (values[:found] > 0))
             reaching = reaching[np.unique(paths[reaching, kernels.KIND], return_index=True)[1]]
-            results.append(
-                [
-                    (float(values[path]), *self._steps(paths, path))
-                    for path in reaching[np.argsort(-values[reaching])][:count]
-                ]
-            )
+            strongest = reaching[np.argsort(-values[reaching])][:count]
+            results.append([(float(values[path]), *self._steps(paths, path)) for path in strongest])
         return results
 
     def _steps(self, paths: Ids, path: int) -> tuple[list[int], list[int]]:
         if not path:
             return [int(paths[0, kernels.ENTITY])], []
         entities, relations = self._steps(paths, paths[path, kernels.PARENT])
-        return [*entities, int(paths[path, kernels.ENTITY])], [
-            *relations,
-            int(paths[path, kernels.KIND]) % len(self.starts) - 1,
-        ]
+        last_step = int(paths[path, kernels.KIND]) % len(self.starts) - 1
+        return [*entities, int(paths[path, kernels.ENTITY])], [*relations, last_step]
 
     def _of(self, relation: int) -> tuple[Ids, Floats]:
         span = slice(self.starts[relation], self.starts[relation + 1])

@@ -102,10 +102,7 @@ class Layers:
 
     @contextmanager
     def attached(self, adapters: Mapping[str, Factors]) -> Iterator[dict[str, Factors]]:
-        """Run the backbone with these adapters.
-
-        Yields their live, frozen parameters; the backbone is bare afterwards.
-        """
+        """Run the backbone with these adapters, and bare again afterwards. Yields their live, frozen parameters."""
         model = self.backbone.model
         (first, config), *others = ((name, self.config(factors)) for name, factors in adapters.items())
         tuner = peft.LoraModel(model, {first: config}, first)

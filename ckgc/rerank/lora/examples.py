@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ckgc.arrays import Ids
 from ckgc.context import Context
 from ckgc.data.answers import Answers
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Ids, both_directions
+from ckgc.data.facts import both_directions
 from ckgc.hashing import random_for
 from ckgc.retrieve.model import Model
 

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from ckgc.arrays import Floats, Ids
 from ckgc.backbone.model import Backbone
 from ckgc.backbone.packing import Tokens, Tree
-from ckgc.data.facts import Ids
 from ckgc.errors import UserError
-from ckgc.evaluate.ranking import Floats
 from ckgc.rerank.lora.prompts import Prompts
 from ckgc.terminal import track
 

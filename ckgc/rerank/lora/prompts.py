@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ckgc.arrays import Ids
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Ids
 from ckgc.settings import RerankerSettings
 
 # The template of the Schema-/Session-LoRA paper, section 3.6.
@@ -39,9 +39,7 @@ class Prompts:
         for (entity, directed), row in zip(queries.tolist(), candidates.tolist(), strict=True):
             relation, backwards = divmod(directed, 2)
             before, after = TEMPLATES[self.settings.prompt][backwards]
-            heads, tails = (
-                self._kind(each) for each in (self.typical[relation] if relation < len(self.typical) else (-1, -1))
-            )
+            heads, tails = map(self._kind, self.typical[relation] if relation < len(self.typical) else (-1, -1))
             name = self.data.relations.names[relation][: 2 * self.settings.max_name_length]
             opening = before.format(relation=name, entity=self._name(entity), heads=heads, tails=tails)
             prompts += [opening + self._name(candidate) + after for candidate in row if candidate >= 0]

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ckgc.arrays import Floats, Ids
 from ckgc.context import Context
 from ckgc.data.dataset import Dataset
-from ckgc.data.facts import Ids
-from ckgc.evaluate.ranking import Floats, Ranker
+from ckgc.evaluate.ranking import Ranker
 from ckgc.evaluate.targets import targets
 from ckgc.hashing import seed_for
-from ckgc.parts import Parts
+from ckgc.parts import TENSORS, Parts
 from ckgc.rerank import fusion
 from ckgc.rerank.lora import schema
 from ckgc.rerank.lora.adapters import SCHEMA, SESSION, Layers
@@ -26,12 +26,8 @@ from ckgc.rerank.windows import Windows
 from ckgc.retrieve.model import Model
 from ckgc.store import adapter_family
 
-SCHEMA_FILE, HISTORY_FILE, LOG_FILE, FUSION_FILE = (
-    "schema.safetensors",
-    "history.safetensors",
-    "log.json",
-    "fusion.json",
-)
+SCHEMA_FILE, HISTORY_FILE = "schema.safetensors", "history.safetensors"
+LOG_FILE, FUSION_FILE = "log.json", "fusion.json"
 
 
 def learn(before: Parts, data: Dataset, context: Context, model: Model, model_for: Callable[[Dataset], Model]) -> Parts:
@@ -67,13 +63,9 @@ def learn(before: Parts, data: Dataset, context: Context, model: Model, model_fo
 
     key = ("adapters", context.seed, [entry["ranks"] for entry in log] + [ranks])
     parts = before | context.store.fetch(adapter_family(context.settings), key, train)
-    weight = settings.fusion
-    if weight is None:
-        weight = (
-            LoraReranker(parts, data, context).fitted_weight(context.ranker(model), session)
-            if "graph" not in settings.name
-            else 0.0
-        )
+    weight = settings.fusion or 0.0
+    if settings.fusion is None and "graph" not in settings.name:  # The graph reranker weighs the LM's score itself.
+        weight = LoraReranker(parts, data, context).fitted_weight(context.ranker(model), session)
     return parts | {FUSION_FILE: json.dumps([*json.loads(before.get(FUSION_FILE, "[]")), weight])}
 
 
@@ -119,7 +111,7 @@ class LoraReranker:
         ranks = [entry["ranks"] for entry in json.loads(self.parts[LOG_FILE])]
         key = ("lm scores", self.context.seed, ranks, windows.queries, windows.sessions, windows.candidates)
         scored = self.context.store.fetch(adapter_family(self.context.settings), key, lambda: self._judge(windows))
-        return scored["lm.safetensors"]["scores"].numpy()
+        return scored[TENSORS]["scores"].numpy()
 
     def _judge(self, windows: Windows) -> Parts:
         settings, backbone = self.context.settings.reranker, self.context.backbone
@@ -131,4 +123,4 @@ class LoraReranker:
             judge = Judge(backbone, Prompts(self.data, settings, self.parts[SCHEMA_FILE][f"typical.{session}"].numpy()))
             with layers.attached({name: layers.restored(self.parts, _folder(name, session)) for name in names}):
                 scores[rows] = judge.scores(windows.queries[rows], windows.candidates[rows])
-        return {"lm.safetensors": {"scores": torch.from_numpy(scores)}}
+        return {TENSORS: {"scores": torch.from_numpy(scores)}}

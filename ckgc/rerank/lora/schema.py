@@ -5,7 +5,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ckgc.data.facts import Facts, Ids
+from ckgc.arrays import Ids
+from ckgc.data.facts import Facts, degrees
 from ckgc.hashing import random_for
 from ckgc.settings import RerankerSettings
 
@@ -16,7 +17,7 @@ def relation_features(facts: Facts) -> np.ndarray:
     """[relations in the session, 7]: frequency, head and tail degree, domain, range, co-occurrence, two-hop paths."""
     heads, tails = facts[:, 0], facts[:, 2]
     _, relations, frequency = np.unique(facts[:, 1], return_inverse=True, return_counts=True)
-    degree = np.bincount(facts[:, ::2].ravel())
+    degree = degrees(facts)
     shape = (len(frequency), len(degree))
     as_head, as_tail = (
         sparse.csr_array((np.ones(len(facts)), (relations, ends)), shape=shape) for ends in (heads, tails)
@@ -58,19 +59,14 @@ def updated_basis(old: Tensor | None, facts: Facts, settings: RerankerSettings) 
     scores = (features - features.mean(0)) / (features.std(0) + 1e-8)
     projection = random_for("schema projection").standard_normal((FEATURES, settings.d_sch)) / FEATURES**0.5
     own = dominant_directions((scores @ projection).T, settings.tau_sch, settings.max_schema_rank)
-    merged = (
-        own
-        if old is None
-        else dominant_directions(np.hstack([old.numpy(), own]), settings.tau_sch, settings.max_schema_rank)
-    )
+    merged = own
+    if old is not None:
+        merged = dominant_directions(np.hstack([old.numpy(), own]), settings.tau_sch, settings.max_schema_rank)
     return torch.from_numpy(merged).contiguous(), own.shape[1]
 
 
 def typical_entities(facts: Facts, old: Ids, relations: int) -> Ids:
-    """[relations, 2]: each relation's most frequent head and tail.
-
-    Where the session has none, `old` stands; else −1.
-    """
+    """[relations, 2]: each relation's most frequent head and tail in the session, else as in `old`, else −1."""
     typical = np.full((relations, 2), -1)
     typical[: len(old)] = old
     present = np.unique(facts[:, 1])

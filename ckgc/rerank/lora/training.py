@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from ckgc.arrays import Ids
 from ckgc.backbone.packing import Tokens
-from ckgc.data.facts import Ids
 from ckgc.errors import DivergedError
 from ckgc.hashing import random_for, seed_for
 from ckgc.rerank.lora import stability

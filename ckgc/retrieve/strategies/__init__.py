@@ -9,24 +9,8 @@ if TYPE_CHECKING:
     from ckgc.retrieve.hooks import Strategy
 
 GROUP = "ckgc.strategies"
-BUILT_IN = {
-    name.lower(): EntryPoint(name.lower(), f"{__name__}.{name.lower()}:{name}", GROUP)
-    for name in [
-        "Paal",
-        "Finetune",
-        "Snapshot",
-        "Retrain",
-        "Pnn",
-        "Cwr",
-        "Ewc",
-        "Si",
-        "Emr",
-        "Gem",
-        "Lkge",
-        "IncDe",
-        "FastKge",
-    ]
-}
+_CLASSES = "Paal Finetune Snapshot Retrain Pnn Cwr Ewc Si Emr Gem Lkge IncDe FastKge".split()
+BUILT_IN = {name.lower(): EntryPoint(name.lower(), f"{__name__}.{name.lower()}:{name}", GROUP) for name in _CLASSES}
 
 
 def strategy_class(name: str) -> type["Strategy"]:

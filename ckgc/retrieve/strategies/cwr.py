@@ -1,5 +1,5 @@
+from ckgc.parts import Tensors
 from ckgc.retrieve.hooks import Strategy
-from ckgc.retrieve.scorers import Tensors
 
 
 class Cwr(Strategy):

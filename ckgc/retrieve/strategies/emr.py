@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from ckgc.data.facts import Facts, no_facts
+from ckgc.parts import Tensors
 from ckgc.retrieve.hooks import Stage, Strategy
-from ckgc.retrieve.scorers import Tensors
 from ckgc.settings import Count, StrategySettings
 
 

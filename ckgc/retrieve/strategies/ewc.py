@@ -1,9 +1,9 @@
 import torch
 
+from ckgc.parts import Tensors
 from ckgc.retrieve.hooks import Later, Pull, Strategy
 from ckgc.retrieve.model import TABLES, padded
 from ckgc.retrieve.objective import Objective
-from ckgc.retrieve.scorers import Tensors
 from ckgc.retrieve.tape import Tape
 from ckgc.settings import StrategySettings
 

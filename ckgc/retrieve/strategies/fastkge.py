@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ckgc.retrieve.frontier import centrality, hops_from_old
+from ckgc.data.facts import degrees
+from ckgc.retrieve.frontier import hops_from_old
 from ckgc.retrieve.hooks import Stage, Strategy
 from ckgc.retrieve.model import TABLES
 from ckgc.settings import NOT_IN_FIRST_SESSION, Count, Rate, StrategySettings
@@ -42,7 +43,7 @@ class FastKge(Strategy):
         if not self.lesson.old:
             return
         old, (entities, relations) = self.lesson.old_sizes(), (len(self.lesson.weights[table]) for table in TABLES)
-        degree = centrality(self.lesson.facts, entities)
+        degree = degrees(self.lesson.facts, entities)
         hops = hops_from_old(self.lesson.facts, entities, old["entity"])
         nearest_first = old["entity"] + np.lexsort((-degree[old["entity"] :], hops[old["entity"] :]))
         groups = [np.sort(group) for group in np.array_split(nearest_first, self.options.groups) if len(group)]
@@ -55,10 +56,8 @@ class FastKge(Strategy):
     def _factorise(self, table: str, members: np.ndarray, rank: int) -> None:
         weights, generator = self.lesson.weights[table], self.lesson.generator
         rank = min(max(rank, 1), weights.shape[1])
-        left = (
-            torch.randn(len(members), rank, generator=generator, device=weights.device)
-            * self.lesson.settings.init_scale
-        )
+        left = torch.randn(len(members), rank, generator=generator, device=weights.device)
+        left *= self.lesson.settings.init_scale
         right = torch.randn(rank, weights.shape[1], generator=generator, device=weights.device) / rank**0.5
         ids = torch.from_numpy(members).to(weights.device)
         weights[ids] = 0

@@ -16,9 +16,8 @@ class Gem(WithMemory):
             return gradients
         order = torch.randperm(len(self.rows), generator=self.lesson.generator, device=self.rows.device)
         tape = Tape({name: weight.detach() for name, weight in self.lesson.weights.items()})
-        return project(
-            gradients, tape.gradients(objective.score(tape, self.rows[order[: self.lesson.settings.batch_size]]).loss)
-        )
+        recalled = self.rows[order[: self.lesson.settings.batch_size]]
+        return project(gradients, tape.gradients(objective.score(tape, recalled).loss))
 
 
 def project(gradients: Gradients, memory: Gradients) -> Gradients:

@@ -50,9 +50,8 @@ class IncDe(Strategy):
             frozen_epochs = min(self.options.frozen_epochs, lesson.epochs // 2)
             yield Stage(layer, frozen_epochs, frozen=lesson.old_sizes())
             yield Stage(layer, lesson.epochs - frozen_epochs)
-            seen = {
-                table: seen[table] + count for table, count in fact_counts(lesson.rows(layer), lesson.weights).items()
-            }
+            for table, count in fact_counts(lesson.rows(layer), lesson.weights).items():
+                seen[table] += count
 
     def pulls(self) -> list[Pull]:
         return self.distillation

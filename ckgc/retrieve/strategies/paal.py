@@ -3,10 +3,10 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
+from ckgc.parts import Tensors
 from ckgc.retrieve import structure
 from ckgc.retrieve.hooks import Later, Pull, Strategy
 from ckgc.retrieve.model import TABLES, Model, padded
-from ckgc.retrieve.scorers import Tensors
 from ckgc.settings import NOT_IN_FIRST_SESSION, Rate, StrategySettings
 
 
