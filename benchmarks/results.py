@@ -22,8 +22,9 @@ from ckgc.data.load import load
 from ckgc.hardware import tune_process
 from ckgc.pipeline import State, learn_session
 from ckgc.presets import resolve
+from ckgc.report.cells import Cell, Table, mean_cell
 from ckgc.report.formats import markdown_table
-from ckgc.report.tables import Cell, Table, mean_cell, tables
+from ckgc.report.tables import tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 SIX = ["ENTITY", "RELATION", "FACT", "HYBRID", "FB_CKGE", "WN_CKGE"]

@@ -10,8 +10,9 @@ from typing import Any
 
 from ckgc.errors import UserError, did_you_mean
 from ckgc.evaluate.metrics import over_seeds
+from ckgc.report.cells import Cell, Table
 from ckgc.report.results import Results
-from ckgc.report.tables import Cell, Table, tables
+from ckgc.report.tables import tables
 from ckgc.spreadsheet import inert
 
 SUFFIXES = {".md": "md", ".tex": "latex", ".csv": "csv", ".html": "html", ".htm": "html"}

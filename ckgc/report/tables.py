@@ -1,110 +1,19 @@
-"""The report's tables, in a form that every format can write."""
+"""The report's tables in their order, and those that compare methods."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 
-from ckgc import journal
-from ckgc.evaluate.metrics import over_seeds
-from ckgc.journal import Trial
-from ckgc.report.results import Entry, Results, Sweep
-from ckgc.report.statistics import Difference, paired
+from ckgc.evaluate.metrics import mean_of
+from ckgc.report.cells import NO_FIGURE, Cell, Table, difference_cell, mean_cell
+from ckgc.report.results import Entry, Results
+from ckgc.report.statistics import paired
+from ckgc.report.trial_tables import failures, leaderboard
 
-LEADERS = 30
 OLD_FACTS = " †"
 OLD_FACTS_NOTE = "† uses old facts."
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    bold: bool = False
-    is_figure: bool = False
-    is_command: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[Cell]]
-    note: str = ""
-
-
-def mean_cell(values: Mapping[int, float], bold: bool = False, digits: int = 4, suffix: str = "") -> Cell:
-    summary = over_seeds(values.values())
-    if not values:
-        return Cell("–", is_figure=True)
-    spread = f" ± {summary['std']:.{digits}f}" if len(values) > 1 else ""
-    return Cell(f"{summary['mean']:.{digits}f}{spread}{suffix}", bold, is_figure=True)
-
-
-def _difference(difference: Difference | None) -> Cell:
-    if difference is None:
-        return Cell("–", is_figure=True)
-    if difference.margin is None:
-        return Cell(f"{difference.mean:+.4f} (one seed)", is_figure=True)
-    low, high = difference.mean - difference.margin, difference.mean + difference.margin
-    return Cell(
-        f"{difference.mean:+.4f} [{low:+.4f}, {high:+.4f}]{'' if difference.is_clear else ' ≈'}", is_figure=True
-    )
-
-
-def _value(value: object) -> Cell:
-    return Cell(f"{value:.4g}" if isinstance(value, float) else str(value), is_figure=isinstance(value, int | float))
-
-
-def _by_seed(trial: Trial) -> dict[int, float]:
-    return {row["seed"]: row["mrr"] for row in trial.steps[-1]["seeds"]} if trial.steps else {}
-
-
 def _method(entry: Entry) -> Cell:
     return Cell(entry.method + (OLD_FACTS if entry.protocol.get("uses_old_facts") else ""))
-
-
-def leaderboard(sweep: Sweep, title: str, trials: list[Trial]) -> Table:
-    finished = journal.ranked(trials)
-    others = sorted(
-        (trial for trial in trials if trial.status != "finished"),
-        key=lambda trial: (-len(trial.steps), -(trial.valid()["mean"] or 0)),
-    )
-    against = {trial.number: paired(_by_seed(trial), _by_seed(finished[0])) for trial in finished[1:]}
-    rows = []
-    for trial in (finished + others)[:LEADERS]:
-        done = trial.status == "finished"
-        status = trial.status if done or not trial.steps else f"{trial.status} after session {len(trial.steps) - 1}"
-        figures = [
-            mean_cell(_by_seed(trial) if done else {}, bold=done and trial is finished[0]),
-            _difference(against.get(trial.number)),
-        ]
-        rows.append([_value(trial.number), figures[0], Cell(status), figures[1], *map(_value, trial.values.values())])
-
-    counts = ", ".join(f"{count} {status}" for status, count in Counter(trial.status for trial in trials).items())
-    notes = [f"{counts}; {len(sweep.manifest['space']['seeds'])} seeds each."]
-    if len(trials) > LEADERS:
-        notes.append(f"The first {LEADERS} are shown; trials.csv has all.")
-    if close := [number for number, each in against.items() if each and not each.is_clear]:
-        notes.append(
-            f"The winner is within noise of {len(close)} other finished trial{'s' * (len(close) > 1)} (≈), "
-            "by a paired 95% interval over seeds."
-        )
-    elif against:
-        notes.append(
-            "The winner is ahead of every other finished trial by a paired 95% interval over seeds, "
-            "not corrected for the number of trials."
-        )
-    header = ["Trial", "Validation MRR", "Status", "Against the best", *sweep.searched]
-    return Table(f"Leaderboard: {title}", header, rows, " ".join([*notes, sweep.manifest["space"]["note"]]).strip())
-
-
-def failures(results: Results) -> Table:
-    rows = [
-        [Cell(sweep.name), _value(trial.number), Cell(trial.error.splitlines()[-1])]
-        for sweep in results.sweeps
-        for trial in sweep.trials
-        if trial.error
-    ]
-    return Table("Failed trials", ["Sweep", "Trial", "Cause"], rows)
 
 
 def _grid(results: Results, cell: Callable[[Entry, list[Entry]], Cell]) -> tuple[list[str], list[list[Cell]]]:
@@ -114,21 +23,13 @@ def _grid(results: Results, cell: Callable[[Entry, list[Entry]], Cell]) -> tuple
         columns.setdefault(condition, []).append(entry)
     methods = {entry.method: _method(entry) for entry in results.entries}
     methods |= {entry.method: _method(entry) for entry in results.entries if entry.protocol.get("uses_old_facts")}
-    rows = [
-        [
-            label,
-            *(
-                next((cell(entry, column) for entry in column if entry.method == method), Cell("–", is_figure=True))
-                for column in columns.values()
-            ),
-        ]
-        for method, label in methods.items()
-    ]
+    cells = [{entry.method: cell(entry, column) for entry in column} for column in columns.values()]
+    rows = [[label, *(column.get(method, NO_FIGURE) for column in cells)] for method, label in methods.items()]
     return ["Method", *columns], rows
 
 
 def _best(column: list[Entry], path: str) -> Entry:
-    return max(column, key=lambda entry: over_seeds(entry.values(path).values())["mean"] or 0)
+    return max(column, key=lambda entry: mean_of(entry.values(path).values()) or 0)
 
 
 def by_data(results: Results, title: str, path: str) -> Table:
@@ -138,12 +39,9 @@ def by_data(results: Results, title: str, path: str) -> Table:
         values, best = entry.values(path), _best(column, path)
         missing = f" of {entry.planned_seeds}" if len(entry.seeds) < entry.planned_seeds else ""
         difference = paired(values, best.values(path))
-        close = (
-            " ≈"
-            if entry is not best and difference and difference.margin is not None and not difference.is_clear
-            else ""
-        )
-        return mean_cell(values, bold=entry is best and len(column) > 1, suffix=f" ({len(values)}{missing}){close}")
+        close = entry is not best and difference and difference.margin is not None and not difference.is_clear
+        suffix = f" ({len(values)}{missing}){' ≈' if close else ''}"
+        return mean_cell(values, bold=entry is best and len(column) > 1, suffix=suffix)
 
     note = "Mean ± standard deviation (seeds)."
     if len({entry.method for entry in results.entries}) > 1:
@@ -160,11 +58,11 @@ def ablations(results: Results) -> Table:
         )
         if entry is full:
             return mean_cell(entry.values("test/mrr"))
-        return _difference(paired(entry.values("test/mrr"), full.values("test/mrr") if full else {}))
+        return difference_cell(paired(entry.values("test/mrr"), full.values("test/mrr") if full else {}))
 
     header, rows = _grid(results, cell)
     note = "Test MRR minus that of the variant named full, with its paired 95% interval over seeds; ≈ is within noise."
-    return Table("Ablations", header, [row for row in rows if any(each.text != "–" for each in row[1:])], note)
+    return Table("Ablations", header, [row for row in rows if set(row[1:]) != {NO_FIGURE}], note)
 
 
 def by_entry(results: Results, title: str, paths: Mapping[str, str], note: str, digits: int = 4) -> Table:
@@ -186,16 +84,8 @@ def cost(results: Results) -> Table:
                 seed: sum(phases.values()) - evaluation[seed] - phases.get("data", 0)
                 for seed, phases in seconds.items()
             }
-            memory = mean_cell(entry.values("peak_memory_mb"), digits=0)
-            rows.append(
-                [
-                    _method(entry),
-                    Cell(condition),
-                    mean_cell(training, digits=1),
-                    mean_cell(evaluation, digits=1),
-                    memory,
-                ]
-            )
+            times = (mean_cell(each, digits=1) for each in (training, evaluation))
+            rows.append([_method(entry), Cell(condition), *times, mean_cell(entry.values("peak_memory_mb"), digits=0)])
     note = (
         "Per seed. In a sweep, a stage that several trials share counts only for the one that computed it, "
         "and memory is its actor's peak."
@@ -234,8 +124,8 @@ def _all(results: Results) -> Iterator[Table]:
         "Transfer and forgetting",
         {"BWT": "bwt", "FWT": "fwt", "RtF": "rtf"},
         "BWT is the mean change of a session's MRR from when it was learned to the end. "
-        "FWT is the retriever's mean MRR on a "
-        "session before training on it. RtF is the mean of final / (learned + final): 0.5 means no forgetting.",
+        "FWT is the retriever's mean MRR on a session before training on it. "
+        "RtF is the mean of final / (learned + final): 0.5 means no forgetting.",
     )
     yield by_entry(
         results,
