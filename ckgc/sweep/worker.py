@@ -1,4 +1,4 @@
-"""What runs on the cluster: the actor that trains trial after trial, and the task that tests a winner."""
+"""What runs on the cluster: the actor that trains trial after trial, and the task that tests winners."""
 
 import json
 import os
@@ -7,12 +7,12 @@ import tempfile
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 import torch
@@ -85,15 +85,23 @@ class Worker:
         }
 
 
-def evaluate_winner(job: Job, trial: Trial, seed: int, source: str, keep_run: bool) -> Figures:
-    """A winner's metrics.json for one seed. Its stages are stored, so nothing trains again."""
+class Test(NamedTuple):
+    trial: Trial
+    seed: int
+    source: str
+    keeps_run: bool
+
+
+def run_tests(job: Job, tests: list[Test]) -> Iterator[Figures]:
+    """Each one's metrics.json, on one loaded backbone. The stages are stored, so nothing trains again."""
     worker = Worker(job)
-    with tempfile.TemporaryDirectory() as scratch:
-        run = RunFolder(Path(scratch)) if keep_run else None
-        metrics = train_into(run, worker.data(trial), source, worker.context(trial, seed, nullcontext))
-        if keep_run:
-            _upload(Path(scratch), job.folder / "best")
-    return metrics
+    for trial, seed, source, keeps_run in tests:
+        with tempfile.TemporaryDirectory() as scratch:
+            run = RunFolder(Path(scratch)) if keeps_run else None
+            metrics = train_into(run, worker.data(trial), source, worker.context(trial, seed, nullcontext))
+            if keeps_run:
+                _upload(Path(scratch), job.folder / "best")
+        yield metrics
 
 
 def _upload(local: Path, target: Folder) -> None:
