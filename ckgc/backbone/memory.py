@@ -7,10 +7,10 @@ import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig
 
 from ckgc.errors import UserError
+from ckgc.hardware import GB
 from ckgc.settings import BackboneSettings
 
-GB = 1e9
-MOST_TOKENS = {"cuda": 8192, "cpu": 1536}
+MOST_TOKENS = {"cuda": 8192, "cpu": 768}
 """Longer passes are no faster."""
 FEWEST_TOKENS = 256
 EFFICIENT_TOKENS = 1024
@@ -93,10 +93,9 @@ def plan(need: Footprint, settings: BackboneSettings, device_type: str, memory: 
             "set backbone.quantize=nf4": settings.quantize == "none",
             "choose a smaller backbone.model": True,
         }
+        remedies = ", or ".join(text for text, helps in changes.items() if helps)
         raise UserError(
-            f"The backbone needs about {need.peak(chosen) / GB:.1f} GB ({need.weights / GB:.1f} GB of "
-            "weights), and the "
-            f"{device_type} has {memory / GB:.1f} GB. To fit, "
-            f"{', or '.join(text for text, helps in changes.items() if helps)}."
+            f"The backbone needs about {need.peak(chosen) / GB:.1f} GB ({need.weights / GB:.1f} GB of weights), "
+            f"and the {device_type} has {memory / GB:.1f} GB. To fit, {remedies}."
         )
     return chosen
