@@ -14,6 +14,7 @@ from ckgc.hardware import default_device
 from ckgc.retrieve.model import Model
 from ckgc.settings import BackboneSettings, Settings
 from ckgc.store import Store
+from ckgc.terminal import busy
 
 if TYPE_CHECKING:
     from ckgc.backbone.model import Backbone
@@ -28,10 +29,11 @@ class Backbones:
 
     def get(self, settings: BackboneSettings, device: torch.device) -> "Backbone":
         if settings not in self._held:
-            from ckgc.backbone.loading import load_backbone
-
             self._held.clear()
-            self._held[settings] = load_backbone(settings, device)
+            with busy("Loading the backbone"):
+                from ckgc.backbone.loading import load_backbone
+
+                self._held[settings] = load_backbone(settings, device)
             self.loads += 1
         return self._held[settings]
 

@@ -12,20 +12,25 @@ from ckgc.evaluate.metrics import Matrix, extended
 from ckgc.pipeline import State, learn_session
 from ckgc.run_folder import RunFolder
 from ckgc.settings import Settings
+from ckgc.terminal import busy
 
 log = logging.getLogger(__name__)
 
 
-def check_before_training(data: Dataset, settings: Settings) -> None:
+def check_before_training(data: Dataset, settings: Settings, download: bool = True) -> None:
     """Refuse now what would otherwise fail after the retriever has trained."""
     if not settings.needs_backbone:
         return
-    from ckgc.backbone.loading import read_config
-    from ckgc.larks.guidance import check_can_guide
+    with busy("Checking the backbone"):
+        from ckgc.backbone.download import fetch
+        from ckgc.backbone.loading import read_config
+        from ckgc.larks.guidance import check_can_guide
 
-    config, _ = read_config(settings.backbone.model or "")
+        config, _ = read_config(settings.backbone.model or "")
     if settings.guidance.name == "larks":
         check_can_guide(data, settings.guidance, config.num_hidden_layers)
+        fetch(settings.guidance.embedder, download, "guidance.embedder")
+    fetch(settings.backbone.model or "", download)
 
 
 def train_into(folder: RunFolder | None, data: Dataset, source: str, context: Context) -> Figures:

@@ -12,6 +12,7 @@ from ckgc.data.dataset import Dataset
 from ckgc.errors import UserError
 from ckgc.pipeline import State
 from ckgc.spreadsheet import inert
+from ckgc.terminal import track
 
 
 def write(state: State, data: Dataset, out: Path, overwrite: bool) -> list[Path]:
@@ -25,7 +26,7 @@ def write(state: State, data: Dataset, out: Path, overwrite: bool) -> list[Path]
         "inverse_relations": (data.relations, weights["relation"][1::2]),
     }
     files = []
-    for name, (vocabulary, rows) in tables.items():
+    for name, (vocabulary, rows) in track(tables.items(), "Exporting"):
         vectors = rows.contiguous().numpy()
         files += (written := [out / f"{name}.{suffix}" for suffix in ("npy", "parquet", "tsv")])
         np.save(written[0], vectors)

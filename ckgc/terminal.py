@@ -1,14 +1,15 @@
 """The terminal: tables, and progress bars that are silent unless a command switches them on."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import length_hint
 from typing import TypeVar
 
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -20,7 +21,8 @@ _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
 
 @contextmanager
 def shown() -> Iterator[None]:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    label = TextColumn("{task.description}", markup=False)
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
         token = _bars.set(bars)
         try:
@@ -29,16 +31,26 @@ def shown() -> Iterator[None]:
             _bars.reset(token)
 
 
-def track(items: Iterable[Item], description: str) -> Iterator[Item]:
+@contextmanager
+def busy(description: str) -> Iterator[Callable[[float, float | None], None]]:
+    """A bar for the block. It pulses until the yielded function is told how much is done, and of how much."""
     bars = _bars.get()
     if bars is None:
-        yield from items
+        yield lambda done, total: None
         return
-    task = bars.add_task(description, total=None)
+    task = bars.add_task(printable(description), total=None)
     try:
-        yield from bars.track(items, task_id=task)
+        yield lambda done, total: bars.update(task, completed=done, total=total)
     finally:
         bars.remove_task(task)
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    total = total or length_hint(items) or None
+    with busy(description) as advance:
+        for done, item in enumerate(items):
+            advance(done, total)
+            yield item
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import huggingface_hub
 import numpy as np
 import torch
 import transformers
@@ -22,6 +21,7 @@ from transformers import (
 )
 
 from ckgc.backbone import chatglm, memory
+from ckgc.backbone.download import fetch
 from ckgc.backbone.model import Backbone
 from ckgc.backbone.packing import Tree
 from ckgc.backbone.tokenizers import HubTokenizer, Tokenizer
@@ -29,22 +29,7 @@ from ckgc.errors import UserError
 from ckgc.hardware import has_bf16
 from ckgc.settings import BackboneSettings
 
-SMALL_FILES = ["*.json", "*.txt", "*.model"]
 PROBE_ROW = 320
-
-
-def fetch(model: str, weights: bool = True) -> Path:
-    """The model's folder, downloaded unless it is local or cached."""
-    if Path(model).expanduser().is_dir():
-        return Path(model).expanduser()
-    try:
-        patterns = [*SMALL_FILES, *(["model*.safetensors"] if weights else [])]
-        return Path(huggingface_hub.snapshot_download(model, allow_patterns=patterns, ignore_patterns=["*/*"]))
-    except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
-        raise UserError(
-            f"The model {model} is not a folder and cannot be downloaded ({str(error).splitlines()[0]}). "
-            "Check its name and your connection, or download it elsewhere and give its folder."
-        ) from None
 
 
 def read_config(model: str) -> tuple[PreTrainedConfig, bool]:
@@ -97,8 +82,6 @@ def load_backbone(settings: BackboneSettings, device: torch.device) -> Backbone:
         memory.footprint(config, dtype, settings.quantize), settings, device.type, memory.capacity(device)
     )
     folder = fetch(name)
-    if not any(folder.glob("*.safetensors")):
-        raise UserError(f"{name} has no safetensors weights. Pickled weights are not loaded.")
 
     options: dict[str, Any] = {
         "config": config,

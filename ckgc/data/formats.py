@@ -14,6 +14,7 @@ from ckgc.data.records import read_json_lines, read_parquet
 from ckgc.data.settings import DataSettings
 from ckgc.data.source import Source
 from ckgc.errors import UserError
+from ckgc.terminal import busy
 
 READERS = {
     ".parquet": read_parquet,
@@ -31,6 +32,7 @@ def read_file(path: Path, settings: DataSettings) -> Source:
     if suffix in (".xlsx", ".xls", ".ods", ".ttl", ".rdf", ".owl"):
         raise UserError(f"{path}: {suffix} files are not read. Save it as CSV, Parquet, JSON Lines or N-Triples.")
     try:
-        return READERS.get(suffix, read_delimited)(path, settings)
+        with busy(f"Reading {path.name}"):
+            return READERS.get(suffix, read_delimited)(path, settings)
     except (OSError, EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid) as error:
         raise UserError(f"{path} cannot be read: {error}") from None

@@ -19,6 +19,7 @@ from ckgc.data.records import read_frame
 from ckgc.data.settings import DataSettings
 from ckgc.data.source import Source
 from ckgc.errors import UserError, did_you_mean
+from ckgc.terminal import track
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +68,8 @@ def extend(dataset: Dataset, data: Data, settings: DataSettings) -> Dataset:
         name_folders = [*above, *dict.fromkeys([path, *folders])]
     else:
         sessions, name_folders = [{"train": path}], [path.parent]
-    sources = ({split: read_file(file, settings) for split, file in files.items()} for files in sessions)
+    tracked = track(sessions, "Reading sessions")
+    sources = ({split: read_file(file, settings) for split, file in files.items()} for files in tracked)
     return with_names(_with_sessions(dataset, sources, settings), name_folders, settings.encoding)
 
 

@@ -24,6 +24,7 @@ from ckgc.data.times import parse_times
 from ckgc.errors import UserError
 from ckgc.hashing import random_for
 from ckgc.strict import Strict
+from ckgc.terminal import track
 
 DEFAULT_SESSIONS = 5
 MAX_SESSIONS = 10_000
@@ -47,7 +48,7 @@ def split_file(file: Path, out: Path, cut: Cut, settings: DataSettings) -> Datas
     session_of = _sessions(source, cut)
     order = np.argsort(session_of, kind="stable")
     growth, facts = Growth(Dataset(), settings.holdout), source.facts.combine_chunks()
-    for rows in np.split(order, np.flatnonzero(np.diff(session_of[order])) + 1):
+    for rows in track(np.split(order, np.flatnonzero(np.diff(session_of[order])) + 1), "Cutting sessions"):
         before = growth.dataset
         if not len(growth.add({"train": facts.take(rows)}).train):
             growth.dataset = before
@@ -108,7 +109,7 @@ def _arrival(facts: Facts, entities: int, random: np.random.Generator) -> Ids:
 
 def write_sessions(data: Dataset, folder: Path) -> None:
     vocabularies = dict(zip(FACT, (data.entities, data.relations, data.entities), strict=True))
-    for number, session in enumerate(data.sessions):
+    for number, session in enumerate(track(data.sessions, "Writing sessions")):
         for split in SPLITS:
             columns = zip(vocabularies.values(), session.facts(split).T, strict=True)
             _write_lines(

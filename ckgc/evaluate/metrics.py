@@ -14,12 +14,9 @@ Matrix = Sequence[Sequence[float | None]]
 
 
 def summarise(ranks: Floats, weights: Floats) -> Metrics:
-    values = (1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10)
-    means = {
-        name: float(np.average(value, weights=weights)) if len(ranks) else None
-        for name, value in zip(RANK_METRICS, values, strict=True)
-    }
-    return means | {"queries": len(ranks)}
+    values = np.stack([1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10])
+    means = np.average(values, 1, weights).tolist() if len(ranks) else [None] * len(RANK_METRICS)
+    return dict(zip(RANK_METRICS, means, strict=True)) | {"queries": len(ranks)}
 
 
 def interval(values: Floats, weights: Floats) -> Metrics:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
-from ckgc.backbone.loading import fetch
+from ckgc.backbone.download import fetch
 from ckgc.terminal import track
 
 BATCH = 128
@@ -15,7 +15,7 @@ BATCH = 128
 @torch.no_grad()
 def embed(model: str, texts: Sequence[str], device: torch.device) -> Tensor:
     """[texts, width]: the mean of the token states, at unit length."""
-    folder = fetch(model)
+    folder = fetch(model, setting="guidance.embedder")
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     encoder = AutoModel.from_pretrained(folder, use_safetensors=True, trust_remote_code=False).to(device)

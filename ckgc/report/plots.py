@@ -12,6 +12,7 @@ from ckgc.report.canvas import Plot
 from ckgc.report.results import Results
 from ckgc.report.search_plots import search_plots
 from ckgc.report.session_plots import by_session, heat_map
+from ckgc.terminal import track
 
 STYLE = {
     "text.parse_math": False,  # A name with dollar signs is still a name.
@@ -58,5 +59,5 @@ def save_plots(results: Results, folder: Path, overwrite: bool) -> None:
     if not overwrite and (taken := [file for file in files if file.exists()]):
         raise UserError(f"{taken[0]} exists. Choose another --plots, or replace it with --overwrite.")
     folder.mkdir(parents=True, exist_ok=True)
-    for file, plot in files.items():
+    for file, plot in track(files.items(), "Drawing"):
         file.write_bytes(rendered(plot, file.suffix[1:]))

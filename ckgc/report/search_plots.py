@@ -37,7 +37,7 @@ def search_plots(title: str, trials: list[Trial]) -> Iterator[Plot]:
 
 def pruning(title: str, trials: list[Trial]) -> Plot:
     figure, axes = canvas(title, "session", "validation MRR, less the session's median")
-    paths = [[trial.valid(step=step)["mean"] for step in range(len(trial.steps))] for trial in trials]
+    paths = [{step: trial.valid(step=step)["mean"] for step in range(len(trial.steps))} for trial in trials]
     means = pd.DataFrame(paths, dtype=float)
     curves = [row.dropna().reset_index().to_numpy(float) for _, row in (means - means.median()).iterrows()]
     for status, (colour, marker) in MARKS.items():

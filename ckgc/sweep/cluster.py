@@ -32,6 +32,10 @@ class Share:
         fits = (min(node.get(kind, 0) / need for kind, need in self.bundle.items()) for node in nodes or _nodes_up())
         return sum(int(count + 1e-6) for count in fits)
 
+    def fits_here(self) -> bool:
+        here = ray.get_runtime_context().get_node_id()
+        return bool(self.slots(node["Resources"] for node in ray.nodes() if node["NodeID"] == here))
+
     def can_be_had(self) -> bool:
         whole = {kind: float(math.ceil(need)) for kind, need in self.bundle.items()}
         return bool(self.slots()) or (autoscaling.may_grow() and autoscaling.wait_for_node(whole, self.slots))

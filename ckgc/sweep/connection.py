@@ -15,6 +15,7 @@ from ray._private import ray_constants
 from ray._private.utils import read_ray_address
 
 from ckgc.errors import UserError
+from ckgc.terminal import busy
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +84,7 @@ def _started() -> Iterator[None]:
         Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
         kept = {name: os.environ.get(name, str(Path.home() / path)) for name, path in KEPT_FROM_HOME.items()}
         with (
+            busy("Starting Ray"),
             mock.patch.dict(os.environ, PRIVATE | kept | {"HOME": home}),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # It was read when Ray was imported.
         ):

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rich.live import Live
@@ -28,7 +29,7 @@ def spread(figure: Metrics) -> str:
 
 
 def leaderboard(trials: list[Trial], running_first: bool = False) -> Table:
-    started = journal.standings([trial for trial in trials if trial.steps or trial.error])
+    started = journal.standings([trial for trial in trials if trial.status != "waiting"])
     order = sorted(started, key=lambda trial: (running_first and trial.is_over, trial.data))
     tested = [trial for trial in order if trial.tests]
     shown = [trial for place, trial in enumerate(order) if place < ROWS or trial.tests]
@@ -78,9 +79,8 @@ def live(referee: "Referee") -> Iterator[None]:
     if not terminal.console.is_terminal:
         yield
         return
-    with Live(
-        console=terminal.console, transient=True, get_renderable=lambda: leaderboard(referee.trials, running_first=True)
-    ):
+    table = partial(leaderboard, referee.trials, running_first=True)
+    with terminal.busy("Sweeping"), Live(console=terminal.console, transient=True, get_renderable=table):
         yield
 
 

@@ -87,7 +87,8 @@ def _checked_referee(
     planned = sampler.plan()
     resolved = ((trial.data, from_dotted(trial.settings)) for trial in planned)
     for name, settings in {(name, each.backbone, each.guidance): (name, each) for name, each in resolved}.values():
-        check_before_training(datasets[name], settings)
+        # A head that runs no trials has no use for the weights.
+        check_before_training(datasets[name], settings, download=share.fits_here())
     cluster.check_storage(folder)
     manifest["trials"] = len(planned)
     folder.write_json("sweep.json", manifest)

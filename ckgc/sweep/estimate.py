@@ -21,6 +21,7 @@ from ckgc.retrieve.model import Model
 from ckgc.settings import BackboneSettings, Settings
 from ckgc.store import adapter_family, retriever_family
 from ckgc.sweep.space import Space
+from ckgc.terminal import busy
 
 PROCESS_BYTES = 0.6 * GB
 TIMED_FACTS, TIMED_QUERIES = 10_000, 500
@@ -40,7 +41,7 @@ def estimate(space: Space, planned: list[Trial], datasets: Mapping[str, Dataset]
     """Each figure is for a sweep in which ASHA prunes nothing and no session stops early."""
     resolved = [(trial, from_dotted(trial.settings), datasets[trial.data]) for trial in planned]
     groups = {(trial.data, trial.variant): (settings, data) for trial, settings, data in reversed(resolved)}
-    with _threads(space.resources.cpu):
+    with _threads(space.resources.cpu), busy("Timing a slice"):
         rates = {group: _retriever_rates(*first) for group, first in groups.items()}
         needed = {settings.backbone for _, settings, _ in resolved if settings.needs_backbone}
         backbones = {each: _backbone_cost(each, device_type) for each in needed}

@@ -140,6 +140,10 @@ class RefereeCallback(Callback):
     def __init__(self, referee: Referee) -> None:
         self.referee = referee
 
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        ours = self.referee.trials[trial.config["trial"]]
+        ours.status = "running" if ours.status == "waiting" else ours.status
+
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         """Tune has given up restarting the trial's actor."""
         self.referee.fail(trial.config["trial"], f"Its process died again and again: {trial.get_error()}")

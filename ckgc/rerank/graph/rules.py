@@ -1,6 +1,6 @@
 """Which kinds of path lead to each relation's answers, and what they say about a query's candidates."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -22,9 +22,9 @@ FEWEST_WALKS = 50
 QUERIES_PER_JOB = 512
 
 
-def _in_threads(work: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
+def _in_threads(work: Callable[[Item], Any], items: Sequence[Item]) -> list[Any]:
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(track(pool.map(work, items), "Walking the graph"))
+        return list(track(pool.map(work, items), "Walking the graph", len(items)))
 
 
 @dataclass(frozen=True)
