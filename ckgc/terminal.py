@@ -15,6 +15,8 @@ from rich.text import Text
 
 Item = TypeVar("Item")
 
+MANY_COLUMNS = 10
+
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
 
@@ -67,9 +69,10 @@ def cell(value: object) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
-    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    padding = (0, int(len(header) < MANY_COLUMNS))
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=padding, pad_edge=False, collapse_padding=True)
     for position, title in enumerate(header):
-        numeric = any(isinstance(row[position], int | float) for row in rows)
+        numeric = any(re.match(r"-?\d", cell(row[position])) for row in rows)
         result.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         result.add_row(*(Text(cell(value)) for value in row))

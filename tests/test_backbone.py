@@ -117,7 +117,7 @@ def test_neither_pickles_nor_remote_code_are_loaded(tiny_lm, tmp_path):
 
 
 def test_a_model_that_cannot_be_had_says_what_to_do():
-    with pytest.raises(UserError, match="give its folder"):
+    with pytest.raises(UserError, match=r"--set backbone\.model=FOLDER"):
         load("nobody/nothing")
 
 

@@ -173,13 +173,9 @@ def test_it_guides_every_scorer_and_strategy(demo, larks, values):
         assert torch.equal(weights(guided)["entity"][: demo.sessions[0].entities], weights(first)["entity"])
 
 
-def test_validation_can_turn_it_down_to_no_loss(demo, larks):
-    harmful = larks | {
-        "guidance.alignment": 1e3,
-        "guidance.learning_rate": 5,
-        "guidance.keep_if_better": True,
-        "retriever.epochs": 20,
-    }
+def test_validation_can_turn_it_down_to_no_loss(demo, larks, monkeypatch):
+    monkeypatch.setattr(Alignment, "loss", lambda self, batch, progress: -2 * batch.loss)
+    harmful = larks | {"guidance.keep_if_better": True, "retriever.epochs": 20}
     state = states(demo, context_for(harmful), 1)[0]
     assert state.retriever[GUIDANCE]["fitted"][0] == 1
     assert same_parts(weights(state), weights(states(demo, context_for({"retriever.epochs": 20}), 1)[0]))

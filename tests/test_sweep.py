@@ -119,16 +119,8 @@ def test_no_session_is_trained_twice_and_only_the_best_run_is_kept(swept):
     log = trained(swept[1].parent)
     assert len(log) == len(set(log))
     assert sum(line.startswith("0 ") for line in log) == 2  # once per seed, for all four trials
-    assert sorted(os.listdir(swept[1])) == [
-        ".lock",
-        "best",
-        "report.html",
-        "summary.json",
-        "sweep.json",
-        "trials",
-        "trials.csv",
-        "tune",
-    ]
+    kept = "best report.html summary.json sweep.json trials trials.csv tune".split()
+    assert sorted(set(os.listdir(swept[1])) - {".lock"}) == kept
 
 
 def test_the_best_run_predicts_and_the_reports_command_gives_its_figures_again(swept, tmp_path):

@@ -20,10 +20,12 @@ def fetch(model: str, weights: bool = True, setting: str = "backbone.model") -> 
     """The model's folder, downloaded unless it is local or cached. `setting` is where the user named it."""
     folder = Path(model).expanduser()
     if not folder.is_dir():
+        if model.startswith((".", "/", "~")):
+            raise UserError(f"{setting} is {model}, and there is no such folder.")
         try:
             folder = _snapshot(model, weights)
         except Exception as error:  # The hub lets through those of its HTTP library, which differs by version.
-            cause = (str(error) or type(error).__name__).splitlines()[0]
+            cause = (str(error) or type(error).__name__).splitlines()[0].removeprefix("Got: ")
             raise UserError(
                 f"The model {model} is not a folder, and cannot be downloaded: {cause}\n"
                 f"Check its name and your connection, or download it elsewhere and use --set {setting}=FOLDER."

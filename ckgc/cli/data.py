@@ -59,14 +59,13 @@ def inspect(
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
-    """Show sizes, duplicates, overlap between splits, untrained entities and missing names."""
+    """Show sizes, overlaps, untrained entities and missing names."""
     with working():
         from ckgc.data.inspection import inspection
         from ckgc.data.load import load
 
-        result = inspection(
-            load(data, _reading(pairs, columns=columns, separator=separator, header=header, encoding=encoding))
-        )
+        reading = _reading(pairs, columns=columns, separator=separator, header=header, encoding=encoding)
+        result = inspection(load(data, reading))
     emit(result, as_json, _show_inspection)
 
 
@@ -75,14 +74,16 @@ def split(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to make.")],
     by: Annotated[
         str | None,
-        typer.Option(help="time, entity, relation or fact. By default time where the file has it, else fact."),
+        typer.Option(
+            metavar="KIND", help="time, entity, relation or fact. By default time if there is one, else fact."
+        ),
     ] = None,
-    sessions: Annotated[int | None, typer.Option(min=1, max=10_000, help="How many sessions. 5 by default.")] = None,
+    sessions: Annotated[int | None, typer.Option(metavar="N", help="How many sessions. 5 by default.")] = None,
     every: Annotated[
-        str | None, typer.Option(help="With time: a session per day, week, month, quarter or year.")
+        str | None, typer.Option(metavar="PERIOD", help="With time: a session per day, week, month, quarter or year.")
     ] = None,
-    date_format: Annotated[str | None, typer.Option(help="How the times are written, as in %d/%m/%Y.")] = None,
-    seed: Annotated[int, typer.Option(help="Seeds the order of growth.")] = 0,
+    date_format: Annotated[str | None, typer.Option(metavar="FORMAT", help="Of the times, as in %d/%m/%Y.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the order of growth.")] = 0,
     pairs: Set = None,
     columns: Columns = None,
     separator: Separator = None,
@@ -95,12 +96,7 @@ def split(
         from ckgc.data.inspection import inspection
         from ckgc.data.splitting import Cut, split_file
 
-        cut = Cut.parse(
-            {"by": by, "sessions": sessions, "every": every, "date_format": date_format, "seed": seed}, "--"
-        )
-        result = inspection(
-            split_file(
-                file, out, cut, _reading(pairs, columns=columns, separator=separator, header=header, encoding=encoding)
-            )
-        )
+        options = {"by": by, "sessions": sessions, "every": every, "date_format": date_format, "seed": seed}
+        reading = _reading(pairs, columns=columns, separator=separator, header=header, encoding=encoding)
+        result = inspection(split_file(file, out, Cut.parse(options, "--"), reading))
     emit(result, as_json, _show_inspection)

@@ -12,14 +12,17 @@ Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
 RunPath = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]
-Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting. May be repeated.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting, as in retriever.dim=256. May be repeated."),
+]
 Columns = Annotated[
     str | None,
-    typer.Option(help="The columns in order (tail,relation,head,skip) or by header (head=From,relation=Link,tail=To)."),
+    typer.Option(metavar="ROLES", help="In order (tail,relation,head,skip) or by header (head=From,relation=Link,…)."),
 ]
-Separator = Annotated[str | None, typer.Option(help="One character, or tab. Found from the file by default.")]
+Separator = Annotated[str | None, typer.Option(metavar="CHAR", help="One character, or tab. By default found.")]
 Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row is a header.")]
-Encoding = Annotated[str | None, typer.Option(help="The text's encoding, if not UTF-8.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The text's encoding, if not UTF-8.")]
 
 
 def settings_from(pairs: list[str] | None, **reading: Any) -> dict[str, Any]:

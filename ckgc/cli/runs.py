@@ -25,13 +25,15 @@ def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to make.")],
     preset: Annotated[
-        str, typer.Option(help="default, accurate, transe-200, paper-paal, paper-lora or paper-larks.")
+        str, typer.Option(metavar="NAME", help="default, accurate, transe-200, or paper-paal, -lora or -larks.")
     ] = "default",
     config: Annotated[
-        Path | None, typer.Option(help="Settings in YAML or JSON; also a run.json or a sweep's trial.")
+        Path | None, typer.Option(metavar="FILE", help="Settings in YAML or JSON; also a run.json or a sweep's trial.")
     ] = None,
     pairs: Set = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="By default 0, or the seed of a run.json.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="By default 0, or the seed of a run.json.")
+    ] = None,
     sessions: Annotated[int | None, typer.Option(help="Train only the first N sessions.", metavar="N")] = None,
     columns: Columns = None,
     separator: Separator = None,
@@ -90,21 +92,22 @@ def evaluate(run: RunPath, pairs: Set = None, as_json: Json = False) -> None:
 
 def predict(
     run: RunPath,
-    head: Annotated[str | None, typer.Option(help="Ask for tails of this entity: an id or a name.")] = None,
-    tail: Annotated[str | None, typer.Option(help="Ask for heads of this entity.")] = None,
-    relation: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
+    head: Annotated[str | None, typer.Option(metavar="X", help="Ask for this entity's tails: an id or a name.")] = None,
+    tail: Annotated[str | None, typer.Option(metavar="X", help="Ask for this entity's heads.")] = None,
+    relation: Annotated[str | None, typer.Option(metavar="R", help="An id or a name.")] = None,
     queries: Annotated[
-        Path | None, typer.Option(help="Lines of `head TAB relation TAB ?` or `? TAB relation TAB tail`.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Tab-separated lines: head, relation, ? or ?, relation, tail."),
     ] = None,
-    top: Annotated[int, typer.Option(help="Answers per query.")] = 10,
-    session: Annotated[int | None, typer.Option(help="Whose Session-LoRA reranks. By default the latest.")] = None,
+    top: Annotated[int, typer.Option(metavar="K", help="Answers per query.")] = 10,
+    session: Annotated[int | None, typer.Option(metavar="N", help="Whose LoRA reranks. By default the latest.")] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Show the paths behind each answer of a graph reranker.")
     ] = False,
     encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
-    """Rank answers among all entities, hiding the known training facts."""
+    """Rank answers among all entities, hiding training facts."""
     with working():
         from ckgc.data.queries import read_queries
         from ckgc.data.settings import DataSettings

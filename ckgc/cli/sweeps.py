@@ -1,5 +1,6 @@
 """The commands that run and report sweeps."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,9 +16,7 @@ INTERRUPTED = 130
 def sweep(
     space: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[SPACE]", help="A YAML file or a shipped name, such as demo (the default), retriever or full."
-        ),
+        typer.Argument(metavar="SPACE", help="A YAML file or a shipped name: demo (the default), retriever, full, …"),
     ] = None,
     data: Annotated[str | None, typer.Option("--data", metavar="DATA", help=DATA_HELP)] = None,
     out: Annotated[
@@ -32,7 +31,7 @@ def sweep(
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the trials and an estimate of their cost.")] = False,
     max_hours: Annotated[
-        float | None, typer.Option(min=1e-6, help="End cleanly after this long, with the results so far.")
+        float | None, typer.Option(metavar="HOURS", help="End cleanly after this long, with the results so far.")
     ] = None,
     columns: Columns = None,
     separator: Separator = None,
@@ -43,7 +42,10 @@ def sweep(
     """Search settings on Ray Tune, over several seeds."""
     try:
         with working():
-            from ckgc.sweep.driver import run_sweep
+            from ckgc.terminal import busy
+
+            with busy("Starting"):
+                from ckgc.sweep.driver import run_sweep
 
             values = settings_from(pairs, columns=columns, separator=separator, header=header, encoding=encoding)
             result = run_sweep(
@@ -99,16 +101,18 @@ def _show_summary(summary: dict[str, Any], location: str) -> None:
 
     say(leaderboard(journal.read_all(Folder.at(location))))
     if best := summary["best"]:
+        searched = shlex.join(word for key, value in best["searched"].items() for word in ("--set", f"{key}={value}"))
         say(
             f"Best: trial {best['trial']}, test MRR {spread(best['test']['mrr'])} "
             f"({spread(best['test_current']['mrr'])} in the current protocol).",
+            *([f"Its settings: {searched}"] if searched else []),
             f"Its run: {best['run']}",
         )
     say(f"Report: {summary['folder']}/report.html", *filter(None, [summary["note"]]))
 
 
 def report(
-    folders: Annotated[list[str], typer.Argument(metavar="DIR…", help="Sweeps or runs, finished or not.")],
+    folders: Annotated[list[str], typer.Argument(metavar="DIR", help="Sweeps or runs, finished or not.")],
     form: Annotated[
         str | None, typer.Option("--format", metavar="md|latex|csv|html", help="By default as --out ends, or md.")
     ] = None,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from ckgc.arrays import Ids
 from ckgc.data.columns import FACT
@@ -32,7 +33,7 @@ MAX_SESSIONS = 10_000
 
 class Cut(Strict):
     by: Literal["time", "entity", "relation", "fact"] | None = None
-    sessions: int | None = None
+    sessions: int | None = Field(None, ge=1, le=MAX_SESSIONS)
     every: Literal["day", "week", "month", "quarter", "year"] | None = None
     date_format: str | None = None
     seed: int = 0

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ROWS = 16
+SYMBOLS = {"beta": "β", "lambda_h": "λ_h", "tau_sch": "τ_sch", "lambda_ewc": "λ_ewc"}
+"""With these, six parameters fit 80 columns."""
 
 
 def spread(figure: Metrics) -> str:
@@ -31,32 +33,19 @@ def spread(figure: Metrics) -> str:
 def leaderboard(trials: list[Trial], running_first: bool = False) -> Table:
     started = journal.standings([trial for trial in trials if trial.status != "waiting"])
     order = sorted(started, key=lambda trial: (running_first and trial.is_over, trial.data))
-    tested = [trial for trial in order if trial.tests]
     shown = [trial for place, trial in enumerate(order) if place < ROWS or trial.tests]
     labels = [name for name in ("data", "variant") if len({getattr(trial, name) for trial in trials}) > 1]
-    searched = list(trials[0].values) if trials else []
-    header = [
-        "trial",
-        *labels,
-        *(key.partition(".")[2] for key in searched),
-        "status",
-        "sessions",
-        "valid MRR",
-        *(["test MRR"] if tested else []),
-    ]
-    rows = [
-        [
-            trial.number,
-            *(getattr(trial, name) for name in labels),
-            *(f"{value:.4g}" if isinstance(value, float) else value for value in trial.values.values()),
-            trial.status,
-            len(trial.steps),
-            spread(trial.valid()),
-            spread(trial.over_seeds("test")["mrr"]),
-        ][: len(header)]
-        for trial in shown
-    ]
-    table = terminal.table(header, rows)
+
+    def row(trial: Trial) -> dict[str, object]:
+        values = {key: f"{value:.4g}" if isinstance(value, float) else value for key, value in trial.values.items()}
+        progress = {"status": trial.status, "sessions": len(trial.steps), "valid MRR": spread(trial.valid())}
+        # A single winner's test figure has a line of its own.
+        test = {"test MRR": spread(trial.over_seeds("test")["mrr"])} if labels and not running_first else {}
+        return {"trial": trial.number} | {name: getattr(trial, name) for name in labels} | values | progress | test
+
+    names = (key.rpartition(".")[2] for trial in trials[:1] for key in row(trial))
+    header = [SYMBOLS.get(name, name) for name in names]
+    table = terminal.table(header, [list(row(trial).values()) for trial in shown])
     table.caption, table.caption_justify = journal.tally(trials), "left"
     return table
 

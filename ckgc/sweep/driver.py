@@ -1,7 +1,9 @@
 """A sweep from start to end."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,8 @@ def run_sweep(
     """Run a sweep and return its summary.json; with `dry_run`, only its plan. `callbacks` are Tune's."""
     if resume and out is None:
         raise UserError("--resume needs --out, the sweep's folder.")
+    if max_hours is not None and not 0 < max_hours < math.inf:
+        raise UserError(f"--max-hours is {max_hours}, and must be a number above 0.")
     folder = setup.choose_folder(out, Path(space or "demo").stem if not isinstance(space, Mapping) else "sweep")
     if space is None and resume and folder.has("sweep.json"):
         stored = read_manifest(folder, "sweep")
@@ -58,7 +62,10 @@ def run_sweep(
         return estimate(parsed, planned, datasets, device_type)
 
     setup.refuse_foreign_folder(folder)
-    with locked(folder):
+    with ExitStack() as stack:
+        if out is None:
+            stack.callback(setup.remove_if_unused, folder)
+        stack.enter_context(locked(folder))
         manifest = setup.manifest_for(folder, parsed, datasets, resume, max_hours)
         with connected(), running_claims() as claims:
             share = cluster.share_of(parsed.resources)

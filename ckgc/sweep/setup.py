@@ -44,6 +44,11 @@ def choose_folder(out: str | Path | None, name: str) -> Folder:
     return folder
 
 
+def remove_if_unused(folder: Folder) -> None:
+    if not folder.has("sweep.json"):
+        folder.remove()
+
+
 def refuse_foreign_folder(folder: Folder) -> None:
     if not folder.has("sweep.json") and set(folder.names()) - {LOCK}:
         raise UserError(f"{folder.shown} is not empty, and is not a sweep. Choose another --out.")
