@@ -16,10 +16,10 @@ WIDTHS = (96, 32)
 DIRECT_SCALE = 0.1
 RIVALS = 24
 """Drawn for each answer in a step. The whole window takes five times as long, and fits no better."""
-BATCH = 64
+BATCH = 128
 EPOCHS = 8
-FEWEST_STEPS = 300
-LEARNING_RATE = 0.008
+FEWEST_STEPS, MOST_STEPS = 150, 2000
+LEARNING_RATE = 0.012
 CHECKED_SHARE = 0.1
 
 
@@ -79,7 +79,8 @@ def fit(features: Tensor, placed: Placed, retrieved: int, relations: int, seed: 
     training = (~checked[slots] & chances.any(1)).nonzero()[:, 0]
     if not len(training):
         return None
-    epochs = max(EPOCHS, math.ceil(FEWEST_STEPS * BATCH / len(training)))
+    steps_per_epoch = math.ceil(len(training) / BATCH)
+    epochs = math.ceil(min(max(EPOCHS * steps_per_epoch, FEWEST_STEPS), MOST_STEPS) / steps_per_epoch)
     orders = (training[torch.randperm(len(training), generator=generator)] for _ in range(epochs))
     batches = [batch for order in orders for batch in order.split(BATCH)]
     sample = features[:: len(features) // 1000 + 1].flatten(0, 1)
