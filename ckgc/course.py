@@ -44,6 +44,7 @@ def train_into(folder: RunFolder | None, data: Dataset, source: str, context: Co
 
 def add_session(state: State, matrix: Matrix, data: Dataset, context: Context) -> tuple[State, Figures]:
     """Learn the data's last session. The old ones are evaluated before and after, on a sample of fixed total size."""
+    check_before_training(data, context.settings)
     old, session = data.first(len(matrix)), data.sessions[-1]
     limits = _limits(data, context, max(context.settings.evaluation.update_queries // len(matrix), 1))
     sample = {number: limits[number] for number in range(len(matrix))}

@@ -116,11 +116,6 @@ def test_neither_pickles_nor_remote_code_are_loaded(tiny_lm, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_model_that_cannot_be_had_says_what_to_do():
-    with pytest.raises(UserError, match=r"--set backbone\.model=FOLDER"):
-        load("nobody/nothing")
-
-
 QWEN3_8B = transformers.Qwen3Config(
     hidden_size=4096, intermediate_size=12288, num_hidden_layers=36, num_key_value_heads=8, vocab_size=151936
 )

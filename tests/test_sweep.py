@@ -8,6 +8,8 @@ import subprocess
 import threading
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
+from unittest import mock
 
 import boto3
 import pandas as pd
@@ -16,6 +18,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 from ckgc import Run, UserError, load_results, run_sweep
+from ckgc.backbone import loading
 from ckgc.evaluate.metrics import over_seeds
 from ckgc.folder import Folder
 from ckgc.sweep import cluster
@@ -24,6 +27,7 @@ from ckgc.sweep.display import spread
 from ckgc.sweep.referee import Referee
 from ckgc.sweep.sampling import Sampler
 from ckgc.sweep.space import load_space
+from ckgc.sweep.worker import Examination, Job, run_tests
 from tests.ray_support import (
     BIN,
     SPACE,
@@ -178,6 +182,21 @@ def test_with_an_lm_each_actor_has_one_gpu_and_one_load_and_sharing_changes_noth
     assert steps.pid.nunique() == steps.node.nunique() == 2
     for _, on_one_gpu in steps.sort_values("started").groupby("node"):
         assert all(before.ended <= after.started for before, after in pairwise(on_one_gpu.itertuples()))
+
+
+def test_the_tests_of_one_slot_load_the_backbone_once(nodes, demo, tiny_lm, tmp_path):
+    space = load_space({"fixed": QUICK | lora_settings(tiny_lm())}, {}, {})
+    (trial,) = Sampler(space, "cpu").plan()
+    job = Job(Folder.at(tmp_path), {"demo": ray.put(demo.first(1))}, [0, 1], cluster.Share(1, 0), True, None)
+    with mock.patch.object(loading, "load_backbone", wraps=loading.load_backbone) as load:
+        first, second = run_tests(job, [Examination(trial, seed, "demo", False) for seed in job.seeds])
+    assert load.call_count == 1 and first["test"] != second["test"]
+
+
+def test_a_sweep_that_is_refused_leaves_no_folder_of_its_own_making(nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "cannot be downloaded" in refusal("sweep", "--set", "backbone.model=nobody/nothing")
+    assert list(Path("results").iterdir()) == []
 
 
 def test_small_trials_can_share_a_gpu_and_too_many_cpus_is_an_error(nodes, tmp_path):

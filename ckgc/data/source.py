@@ -12,7 +12,8 @@ from ckgc.data.settings import DataSettings
 from ckgc.errors import UserError
 
 TRUTH_VALUES = {"0", "1", "-1", "0.0", "1.0", "true", "false", "yes", "no"}
-NO_FACTS = pa.table({name: pa.array([], pa.string()) for name in FACT} | {"line": pa.array([], pa.int64())})
+# Made without `pa.array`, which imports pandas: a tenth of a prediction's time.
+NO_FACTS = pa.Table.from_batches([], pa.schema(dict.fromkeys(FACT, pa.string()) | {"line": pa.int64()}))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ckgc.errors import UserError
 from ckgc.journal import Trial
 from ckgc.sweep import summary
 from ckgc.sweep.referee import Referee
-from ckgc.sweep.worker import RESTARTS, Job, Test, run_tests
+from ckgc.sweep.worker import RESTARTS, Examination, Job, run_tests
 from ckgc.terminal import track
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def evaluate_winners(job: Job, referee: Referee, sources: Mapping[str, str]) -> 
     best = summary.best_trial(referee.trials)
     stale = best is not None and not summary.holds_run_of(job.folder, best)
     tests = [
-        Test(trial, seed, sources[trial.data], keeps_run)
+        Examination(trial, seed, sources[trial.data], keeps_run)
         for trial in winners
         for seed in job.seeds
         if (keeps_run := stale and trial is best and seed == job.seeds[0]) or str(seed) not in trial.tests

@@ -85,14 +85,16 @@ class Worker:
         }
 
 
-class Test(NamedTuple):
+class Examination(NamedTuple):
+    """One seed of a winner, to be evaluated on the test facts."""
+
     trial: Trial
     seed: int
     source: str
     keeps_run: bool
 
 
-def run_tests(job: Job, tests: list[Test]) -> Iterator[Figures]:
+def run_tests(job: Job, tests: list[Examination]) -> Iterator[Figures]:
     """Each one's metrics.json, on one loaded backbone. The stages are stored, so nothing trains again."""
     worker = Worker(job)
     for trial, seed, source, keeps_run in tests:
