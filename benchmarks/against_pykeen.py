@@ -45,10 +45,8 @@ def ranking(data: Dataset, scorer: str) -> list[object]:
     asked = targets(data, "test", {0: None})
     ours = seconds(lambda: targets(data, "test", {0: None}).ranks(Context(settings, 0).ranker(model)), 2)
 
-    theirs, sample = (
-        peer(triples_factory=factory(data, session.train), random_seed=0).to(device),
-        torch.from_numpy(session.test[::300]),
-    )
+    theirs = peer(triples_factory=factory(data, session.train), random_seed=0).to(device)
+    sample = torch.from_numpy(session.test[::300])
     filters = [torch.from_numpy(facts) for facts in (session.train, session.valid, session.test)]
     evaluate = partial(RankBasedEvaluator().evaluate, theirs, sample, additional_filter_triples=filters, use_tqdm=False)
     peer_rate = max(2 * len(sample) / seconds(partial(evaluate, batch_size=size)) for size in (4, 16, 64))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import typer
 
-from benchmarks.timing import seconds, show
+from benchmarks.timing import seconds, show, timed
 from ckgc.data.dataset import Dataset
 from ckgc.data.facts import both_directions
 from ckgc.data.load import load
@@ -27,13 +27,12 @@ def random_graph(entities: int, relations: int, facts: int, hub_edges: int = 0) 
 
 
 def measure(name: str, data: Dataset) -> list[object]:
-    learned: list[Rules] = []
-    learning = seconds(lambda: learned.append(Rules.learned(index.build(data))))
+    rules, learning = timed(lambda: Rules.learned(index.build(data)))
     random = np.random.default_rng(0)
     rows = random.permutation(both_directions(data.sessions[0].train))[:QUERIES]
     candidates = random.choice(rows[:, 2], (len(rows), CANDIDATES))
-    rate = len(rows) / seconds(lambda: (learned[0].proposals(rows, 20), learned[0].features(rows, candidates)))
-    return [name, len(learned[0].kinds), learning, rate, peak_memory_mb(default_device())]
+    rate = len(rows) / seconds(lambda: (rules.proposals(rows, 20), rules.features(rows, candidates)))
+    return [name, len(rules.kinds), learning, rate, peak_memory_mb(default_device())]
 
 
 def main() -> None:

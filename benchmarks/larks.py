@@ -39,13 +39,8 @@ def plain_jacobian(backbone: Backbone, prompt: Located) -> torch.Tensor:
         with backbone.intercepted(SETTINGS.layer, lambda hidden: hidden + at_subject * shift):
             return backbone.model.base_model(tokens, use_cache=False).last_hidden_state[0, -1]
 
-    return (
-        torch.autograd.functional.jacobian(
-            final, torch.zeros(backbone.width, dtype=backbone.dtype, device=backbone.device)
-        )
-        .float()
-        .cpu()
-    )
+    unmoved = torch.zeros(backbone.width, dtype=backbone.dtype, device=backbone.device)
+    return torch.autograd.functional.jacobian(final, unmoved).float().cpu()
 
 
 def main(model: str | None = None, data: str = "FB_CKGE", entities: int = 1024) -> None:
@@ -54,10 +49,8 @@ def main(model: str | None = None, data: str = "FB_CKGE", entities: int = 1024) 
     random, names = np.random.default_rng(0), dataset.entities.names
     sample = [names[entity] for entity in random.permutation(len(names))[:entities]]
     states = entity_states(backbone, sample, SETTINGS.layer)
-    ours, plain = (
-        seconds(partial(entity_states, backbone, sample, SETTINGS.layer)),
-        seconds(partial(plain_states, backbone, sample)),
-    )
+    ours = seconds(partial(entity_states, backbone, sample, SETTINGS.layer))
+    plain = seconds(partial(plain_states, backbone, sample))
     rows: list[list[object]] = [[f"{len(sample)} entity states", ours, plain, plain / ours]]
 
     centred = states - states.mean(0)

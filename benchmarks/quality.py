@@ -42,24 +42,14 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         for name, variant in VARIANTS.items():
             values = {"reranker.name": "lora", "evaluation.max_queries": queries} | settings_from(pairs) | variant
-            context, state = (
-                Context(resolve("default", values), 0, store=FolderStore.on_disk(Path(scratch)), backbones=backbones),
-                State(),
-            )
+            store, state = FolderStore.on_disk(Path(scratch)), State()
+            context = Context(resolve("default", values), 0, store=store, backbones=backbones)
             for count in range(1, sessions + 1):
                 state = learn_session(state, dataset.first(count), context)
             figures = assess(state, dataset, context, part, all_sessions(dataset, context), current=False)
             mrr, gain = ("{mean:.3f} ± {margin:.3f}".format(**figures[key]) for key in ("mrr", "gain"))
-            rows.append(
-                [
-                    name,
-                    mrr,
-                    gain,
-                    state.adapters["fusion.json"],
-                    *figures["recall"].values(),
-                    sum(context.seconds.values()),
-                ]
-            )
+            spent = sum(context.seconds.values())
+            rows.append([name, mrr, gain, state.adapters["fusion.json"], *figures["recall"].values(), spent])
     header = ["", "MRR, 95%", "over the retriever, paired", "LM's weight", "recall at k_ret", "at k_rerank", "seconds"]
     show(f"{data}, {figures['published']['queries']} {part} queries", header, rows)
 

@@ -2,7 +2,6 @@
 
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,9 @@ import pyarrow as pa
 import typer
 from pyarrow import csv
 
-from benchmarks.timing import command, seconds, show
+from benchmarks.timing import command, seconds, show, timed
 from ckgc.context import Context
+from ckgc.data.columns import FACT
 from ckgc.data.dataset import Dataset, Session
 from ckgc.data.facts import distinct, no_facts
 from ckgc.data.load import load
@@ -29,76 +29,47 @@ def generated(entities: int, facts: int) -> Dataset:
     return load(f"demo:entities={entities},facts={facts},sessions=1", DataSettings(holdout=0.001))
 
 
+def learn(before: learner.Retriever, data: Dataset, values: dict[str, int]) -> tuple[learner.Retriever, float]:
+    return timed(lambda: learner.learn(before, data, resolve("default", values), 0, default_device()))
+
+
 def epochs() -> None:
     """One epoch at FB_CKGE's size, and at ten times that."""
-    times = [
-        seconds(
-            partial(
-                learner.learn,
-                learner.Retriever(),
-                generated(14_541 * size, 186_069 * size),
-                resolve("default", ONE_EPOCH),
-                0,
-                default_device(),
-            )
-        )
-        for size in (1, 10)
-    ]
-    show("One epoch", ["FB_CKGE's size, s", "ten times that, s", "ratio"], [[*times, times[1] / times[0]]])
+    usual, tenfold = (learn(learner.Retriever(), generated(14_541 * n, 186_069 * n), ONE_EPOCH)[1] for n in (1, 10))
+    show("One epoch", ["FB_CKGE's size, s", "ten times that, s", "ratio"], [[usual, tenfold, tenfold / usual]])
 
 
 def loading(data: Dataset) -> None:
-    facts, ids = np.random.default_rng(0).permutation(data.sessions[0].train), data.entities.table["id"]
-    table = pa.table(
-        {
-            "head": ids.take(facts[:, 0]),
-            "relation": data.relations.table["id"].take(facts[:, 1]),
-            "tail": ids.take(facts[:, 2]),
-        }
-    )
+    facts = np.random.default_rng(0).permutation(data.sessions[0].train)
+    vocabularies = (data.entities, data.relations, data.entities)
+    table = pa.table([each.table["id"].take(ids) for each, ids in zip(vocabularies, facts.T, strict=True)], FACT)
     with tempfile.TemporaryDirectory() as scratch:
-        csv.write_csv(table, Path(scratch, "facts.tsv"), csv.WriteOptions(delimiter="\t", quoting_style="none"))
-        show(
-            "ckgc data inspect",
-            ["facts", "seconds", "peak MB"],
-            [[len(table), *command("-m", "ckgc", "data", "inspect", Path(scratch, "facts.tsv"))]],
-        )
+        file = Path(scratch, "facts.tsv")
+        csv.write_csv(table, file, csv.WriteOptions(delimiter="\t", quoting_style="none"))
+        measured = command("-m", "ckgc", "data", "inspect", file)
+    show("ckgc data inspect", ["facts", "seconds", "peak MB"], [[len(table), *measured]])
+
+
+def with_random_session(data: Dataset, facts: int) -> Dataset:
+    entities, relations = len(data.entities), len(data.relations)
+    drawn = distinct(np.random.default_rng(0).integers([entities, relations, entities], size=(facts, 3)))
+    return replace(data, sessions=(*data.sessions, Session(drawn, no_facts(), no_facts(), entities, relations)))
 
 
 def large(entities: int = 1_000_000, facts: int = 10_000_000, epochs: int = 1) -> None:
     """Load, train and rank a large graph, then add small sessions to it."""
-    data = generated(entities, facts)
+    data, rows = generated(entities, facts), []
+
+    def record(name: str, spent: float) -> None:
+        rows.append([name, spent, peak_memory_mb(default_device())])
+
     loading(data)
-    settings, device, rows = resolve("default", ONE_EPOCH | {"retriever.epochs": epochs}), default_device(), []
-    learned: list[learner.Retriever] = []
-    spent = seconds(lambda: learned.append(learner.learn(learner.Retriever(), data, settings, 0, device)))
-    rows.append([f"{epochs} epochs on {len(data.sessions[0].train):,} facts", spent, peak_memory_mb(device)])
-    ranker = Context(settings, 0).ranker(Model(settings.retriever, learned[0].weights))
-    rows.append(
-        [
-            "ranking 1,000 queries",
-            seconds(lambda: targets(data, "test", {0: 1000}).ranks(ranker)),
-            peak_memory_mb(device),
-        ]
-    )
+    learned, spent = learn(learner.Retriever(), data, ONE_EPOCH | {"retriever.epochs": epochs})
+    record(f"{epochs} epochs on {len(data.sessions[0].train):,} facts", spent)
+    ranker = Context(resolve(), 0).ranker(Model(resolve().retriever, learned.weights))
+    record("ranking 1,000 queries", seconds(lambda: targets(data, "test", {0: 1000}).ranks(ranker)))
     for count in (1_000, 10_000, 100_000):
-        facts = distinct(
-            np.random.default_rng(0).integers(
-                [len(data.entities), len(data.relations), len(data.entities)], size=(count, 3)
-            )
-        )
-        grown = replace(
-            data,
-            sessions=(*data.sessions, Session(facts, no_facts(), no_facts(), len(data.entities), len(data.relations))),
-        )
-        whole = resolve()
-        rows.append(
-            [
-                f"a whole session of {count:,} more",
-                seconds(partial(learner.learn, learned[0], grown, whole, 0, device)),
-                peak_memory_mb(device),
-            ]
-        )
+        record(f"a whole session of {count:,} more", learn(learned, with_random_session(data, count), {})[1])
     show(f"{len(data.entities):,} entities", ["", "seconds", "peak MB so far"], rows)
 
 

@@ -25,23 +25,18 @@ def _value(value: Any) -> str:
 def _table(title: str, section: str, fields: dict[str, FieldInfo]) -> str:
     lines = [f"## {title}", "", "| Key | Default | |", "| --- | --- | --- |"]
     for name, field in fields.items():
-        choices = (
-            list(BUILT_IN)
-            if (section, name) == ("strategy", "name")
-            else get_args(field.annotation) * (get_origin(field.annotation) is Literal)
-        )
-        text = " ".join(
-            [*(field.description or "").split(), *([f"One of {', '.join(map(_value, choices))}."] if choices else [])]
-        )
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        if (section, name) == ("strategy", "name"):
+            choices = tuple(BUILT_IN)
+        text = " ".join((field.description or "").split())
+        text += f" One of {', '.join(map(_value, choices))}." if choices else ""
         lines.append(f"| `{section}.{name}` | {_value(field.default)} | {text} |")
     return "\n".join(lines) + "\n"
 
 
 def _presets() -> str:
-    default, lines = (
-        resolve().dotted(),
-        ["## Presets", "", "| Preset | Differs from the defaults in |", "| --- | --- |"],
-    )
+    default = resolve().dotted()
+    lines = ["## Presets", "", "| Preset | Differs from the defaults in |", "| --- | --- |"]
     for name in presets():
         changed = [
             f"`{key}` {_value(value)}"

@@ -8,7 +8,7 @@ import pandas as pd
 import typer
 from ray import tune
 
-from benchmarks.timing import seconds, show
+from benchmarks.timing import seconds, show, timed
 from ckgc import journal, run_sweep
 from ckgc.assessment import all_sessions, assess
 from ckgc.cli.options import Set, settings_from
@@ -56,9 +56,8 @@ def main(
             },
             run_config=tune.RunConfig(storage_path=scratch, verbose=0),
         )
-        frames: list[pd.DataFrame] = []
         with quiet_tune():
-            plain = seconds(lambda: frames.append(tuner.fit().get_dataframe()))
+            exhaustive, plain = timed(lambda: tuner.fit().get_dataframe())
 
     steps = pd.DataFrame(
         [
@@ -69,8 +68,8 @@ def main(
     )
     # Without pruning, every trial would have run each later session at the mean cost of those that did.
     unpruned = (steps.groupby("session").seconds.mean() * len(ran)).sum()
-    sharing, pruning = frames[0].work.sum() / unpruned, unpruned / steps.seconds.sum()
-    by_trial, winner = frames[0].groupby("config/trial").mrr.agg(["mean", "std"]), journal.ranked(ran)[0].number
+    sharing, pruning = exhaustive.work.sum() / unpruned, unpruned / steps.seconds.sum()
+    by_trial, winner = exhaustive.groupby("config/trial").mrr.agg(["mean", "std"]), journal.ranked(ran)[0].number
     best = by_trial["mean"].idxmax()
     busy = steps.groupby("pid").ended.max() - steps.groupby("pid").started.min()
     rows = [

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import torch
 
@@ -12,17 +12,20 @@ from ckgc.cli.output import say
 from ckgc.hardware import default_device
 from ckgc.terminal import table
 
+Result = TypeVar("Result")
 
-def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
+
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    start = time.perf_counter()
+    result = work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return result, time.perf_counter() - start
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     """The best of `repeats`."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timed(work)[1] for _ in range(repeats))
 
 
 # A child's peak memory starts at its parent's, so a small process stands between us and the command.
