@@ -48,7 +48,7 @@ def learn(data: Dataset, context: Context, model: Model, lora: "LoraReranker | N
     if len(labels.rows) >= FEWEST_QUERIES:
         placed = place(labels, data, context.ranker(model), reranker.retrieved, True, reranker.proposals).with_answer()
         if len(placed.slots) >= FEWEST_QUERIES:
-            features = torch.cat([chunk for _, chunk in reranker.described(placed.windows)])
+            features = reranker.all_features(placed.windows)
             seed = seed_for(context.seed, len(data.sessions), "graph")
             if fitted := network.fit(features, placed, reranker.retrieved, 2 * len(data.relations), seed):
                 return parts | {NETWORK_FILE: fitted.to_text()}
@@ -89,6 +89,13 @@ class GraphReranker:
         for start in track(range(0, len(windows), WINDOWS_PER_CHUNK), "Reranking"):
             rows = slice(start, start + WINDOWS_PER_CHUNK)
             yield rows, self.features.of(windows[rows], None if lm is None else lm[rows])
+
+    def all_features(self, windows: Windows) -> torch.Tensor:
+        """Filled chunk by chunk, since joining the chunks would need twice the memory."""
+        features = torch.empty(0)
+        for rows, chunk in self.described(windows):
+            features.resize_(len(windows), *chunk.shape[1:])[rows] = chunk
+        return features
 
     def rescore(self, windows: Windows) -> Floats:
         if self.network is None:
