@@ -107,7 +107,7 @@ def measurements(entities: int, folder: Path) -> Iterator[tuple[str, Measured]]:
     for name, words in commands(folder).items():
         yield f"ckgc {name}", command("-m", "ckgc", *words)
     forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__spec__.name])
+    forks.set_forkserver_preload(["ckgc.run", "ckgc.report.results", "ckgc.data.splitting"])
     with ProcessPoolExecutor(1, forks, max_tasks_per_child=1) as pool:
         for name in calls(folder):
             yield name, pool.submit(measure_call, folder, name).result()

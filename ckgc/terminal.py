@@ -1,6 +1,8 @@
 """The terminal: tables, and progress bars that are silent unless a command switches them on."""
 
 import re
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +18,7 @@ from rich.text import Text
 Item = TypeVar("Item")
 
 MANY_COLUMNS = 10
+REMINDER_SECONDS = 60
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
@@ -26,11 +29,21 @@ def shown() -> Iterator[None]:
     label = TextColumn("{task.description}", markup=False)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
-        token = _bars.set(bars)
+        token, over = _bars.set(bars), threading.Event()
+        if not console.is_terminal:
+            threading.Thread(target=_remind, args=(bars, over), daemon=True).start()
         try:
             yield
         finally:
+            over.set()
             _bars.reset(token)
+
+
+def _remind(bars: Progress, over: threading.Event) -> None:
+    """A log cannot redraw a bar, so it gets a line now and then."""
+    while not over.wait(REMINDER_SECONDS):
+        if going := [task.description + (f" {task.percentage:.0f}%" if task.total else "") for task in bars.tasks]:
+            console.print(f"{time.strftime('%H:%M')} {', '.join(going)}")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from ckgc import terminal
 from ckgc.sweep.display import leaderboard
 from ckgc.sweep.sampling import Sampler
 from ckgc.sweep.space import load_space
+from tests.ray_support import wait_for
 from tests.support import ckgc
 
 
@@ -32,6 +33,16 @@ def test_a_bar_shows_its_share_and_a_files_name_as_text(screen):
                 with terminal.busy("Inner work"):
                     pass
     assert all(part in screen.file.getvalue() for part in ("Reading [red]facts[/x].csv", "75%", "Inner work"))
+
+
+def test_a_log_gets_a_line_about_long_work(monkeypatch):
+    log = io.StringIO()
+    monkeypatch.setattr(terminal, "console", Console(file=log, force_terminal=False))
+    monkeypatch.setattr(terminal, "REMINDER_SECONDS", 0.01)
+    with terminal.shown(), terminal.busy("Sweeping"), terminal.busy("Ranking") as advance:
+        advance(1, 4)
+        wait_for(lambda: "25%" in log.getvalue())
+    assert " Sweeping, Ranking 25%\n" in log.getvalue()
 
 
 def test_the_default_sweeps_table_fits_80_columns_and_shows_trials_that_have_not_reported(screen):

@@ -4,7 +4,7 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -65,11 +65,9 @@ def live(referee: "Referee") -> Iterator[None]:
             log.warning("The trials hold a GPU that PyTorch cannot use, and run on the CPU.")
 
     referee.on_change = report
-    if not terminal.console.is_terminal:
-        yield
-        return
     table = partial(leaderboard, referee.trials, running_first=True)
-    with terminal.busy("Sweeping"), Live(console=terminal.console, transient=True, get_renderable=table):
+    redrawn = Live(console=terminal.console, transient=True, get_renderable=table)
+    with terminal.busy("Sweeping"), redrawn if terminal.console.is_terminal else nullcontext():
         yield
 
 
