@@ -10,7 +10,7 @@ from ckgc.errors import UserError
 from ckgc.hardware import GB
 from ckgc.settings import BackboneSettings
 
-MOST_TOKENS = {"cuda": 8192, "cpu": 768}
+MOST_TOKENS = {"cuda": 8192, "cpu": 1536}
 """Longer passes are no faster."""
 FEWEST_TOKENS = 256
 EFFICIENT_TOKENS = 1024
